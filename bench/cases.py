@@ -1,0 +1,108 @@
+"""The benchmark cases, by family, and their data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64, "c128": np.complex128}
+
+# The geometric mean of (fastest peer's time / ours) that each family should reach.
+TARGETS = {"stacks": 4, "folded": 1.8, "large": 1, "grads": 3, "latency": 2}
+
+FAMILIES = {
+    "stacks": [
+        "f64 100000x3x3 100000x3x3",
+        "f32 100000x4x4 100000x4x1",
+        "c128 30000x3x3 30000x3x3",
+        "f64 20000x6x6 20000x6x6 ty",
+        "f32 10000x8x8 10000x8x8",
+        "c64 5000x8x4 5000x8x4 tx",
+        "f64 2000x6x24 2000x6x24 tx",
+        "f64 1000x16x16 1000x16x16",
+        "f32 500x32x32 500x32x32",
+    ],
+    "folded": [
+        "f32 512x8x256 256x256",
+        "f32 256x256 512x256x8",
+        "f64 200000x3x3 3x3",
+        "f32 64x1x32x64 1x16x64x32",
+        "f32 8x128x12x64 8x128x12x64 ty heads",
+        "f64 200000x8 200000x8 tx",
+        "f32 64x128x128 64x128x128",
+    ],
+    "large": [
+        "f32 1024x1024 1024x1024",
+        "f64 2048x2048 2048x2048",
+        "c128 512x512 512x512",
+        "f32 4096x4096 4096",
+        "f64 128x128 128x128",
+    ],
+    "grads": [
+        "f64 50000x3x3 50000x3x3 d1",
+        "f32 64x1x32x64 1x16x64x32 d1",
+        "f32 256x4x256 1x256x256 d1",
+        "f32 128x128 256x128x8 d1",
+        "c128 10000x4x4 4x4 d1",
+        "f32 48x128x64 48x64x128 d1",
+        "f64 10000x6x6 10000x6x6 d2",
+        "f32 32x1x32x32 1x16x32x32 d2",
+        "f64 10000x4x4 10000x4x4 d3",
+        "f64 4096x32 32x32 d3",
+    ],
+    "latency": ["f64 3x3 3x3", "f32 16x16 16x16", "f64 8x4x4 8x4x4", "f64 8x8 8x8 d1"],
+}
+
+# Each of these alternates with NumPy's `@` on the first.
+MIXED = [
+    "f32 512x256 256x256",
+    "f64 20000x4x4 20000x4x4",
+    "f64 5000x6x6 6x6 d1",
+    "f64 1024x1024 1024x1024",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Read from "dtype x y", then any of: tx and ty, the transpose flags; d1 to d3, the order of
+    the derivative; heads, for operands that are views with axes 1 and 2 swapped."""
+
+    dtype: type
+    shapes: tuple[tuple[int, ...], ...]
+    transpose_x: bool
+    transpose_y: bool
+    order: int
+    heads: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Case":
+        dtype, x, y, *words = text.split()
+        if unknown := set(words) - {"tx", "ty", "d1", "d2", "d3", "heads"}:
+            raise ValueError(f"unknown words in the case {text!r}: {sorted(unknown)}")
+        return cls(
+            DTYPES[dtype],
+            tuple(tuple(map(int, shape.split("x"))) for shape in (x, y)),
+            "tx" in words,
+            "ty" in words,
+            max((int(word[1]) for word in words if word[0] == "d"), default=0),
+            "heads" in words,
+        )
+
+    def arguments(self) -> list[NDArray[Any]]:
+        """x, y and the cotangents for this order."""
+        rng = np.random.default_rng(0)
+
+        def draw(shape: tuple[int, ...]) -> NDArray[Any]:
+            values = rng.standard_normal(shape)
+            if np.dtype(self.dtype).kind == "c":
+                values = values + 1j * rng.standard_normal(shape)
+            return np.asarray(values, self.dtype)
+
+        x, y = (draw(shape).swapaxes(1, 2) if self.heads else draw(shape) for shape in self.shapes)
+        if not self.order:
+            return [x, y]
+        left, right = (x.mT if self.transpose_x else x), (y.mT if self.transpose_y else y)
+        out = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), left.shape[-2], right.shape[-1])
+        cotangents = [out, x.shape, y.shape, x.shape, y.shape, out][: (1, 3, 6)[self.order - 1]]
+        return [x, y, *map(draw, cotangents)]

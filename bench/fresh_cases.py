@@ -1,0 +1,70 @@
+"""Draws new cases for each family, to check the speed on shapes that nobody tuned."""
+
+import random
+from math import exp, log
+
+Shape = tuple[int, ...]
+
+
+class Drawer:
+    def __init__(self, seed: int) -> None:
+        self.rng = random.Random(seed)
+
+    def size(self, low: float, high: float) -> int:
+        return round(exp(self.rng.uniform(log(low), log(high))))
+
+    def sides(self, low: int, high: int) -> tuple[int, int, int]:
+        m, n, k = (self.size(low, high) for _ in range(3))
+        return (m, m, m) if self.rng.random() < 0.4 else (m, n, k)
+
+    def case(self, x: Shape, y: Shape, order: int = 0) -> str:
+        words = []
+        if self.rng.random() < 0.25:
+            x, words = (*x[:-2], x[-1], x[-2]), ["tx"]
+        if len(y) > 1 and self.rng.random() < 0.25:
+            y, words = (*y[:-2], y[-1], y[-2]), [*words, "ty"]
+        dtype = self.rng.choice(["f32", "f32", "f64", "f64", "c64", "c128"])
+        shapes = ["x".join(map(str, shape)) for shape in (x, y)]
+        return " ".join([dtype, *shapes, *words, *[f"d{order}"] * bool(order)])
+
+    def stacks(self, order: int = 0) -> str:
+        m, n, k = self.sides(2, 32)
+        n = 1 if self.rng.random() < 0.15 else n
+        batch = self.size(3e5, 2e6) // (m * k + k * n + m * n) // (order + 1)
+        return self.case((batch, m, k), (batch, k, n), order)
+
+    def folded(self, order: int = 0) -> str:
+        n, k, few = self.size(3, 300), self.size(3, 300), self.size(1, 16)
+        many = max(2, min(self.size(3e5, 2e6) // (n + k), self.size(3e7, 2e8) // (n * k)))
+        batch, side = max(2, many // few), self.size(8, 100)
+        heads = max(2, self.size(1e7, 1e8) // (8 * side * side * min(k, 64)))
+        x, y = self.rng.choice(
+            [
+                ((batch, few, k), (k, n)),
+                ((n, k), (batch, k, few)),
+                ((heads, 1, side, min(k, 64)), (1, 8, min(k, 64), side)),
+                ((few, many), (many, min(n, 40))),
+                ((few, 8 * k + 300), (8 * k + 300, 4 * n + 300)),
+                ((heads, side + 40, side + 30), (heads, side + 30, side + 20)),
+            ]
+        )
+        return self.case(x, y, order)
+
+    def large(self) -> str:
+        m, n, k = self.sides(100, 1600)
+        if self.rng.random() < 0.2:
+            return self.case((2 * m + 1000, 2 * k + 1000), (2 * k + 1000,))
+        return self.case((m, k), (k, n))
+
+    def grads(self) -> str:
+        return self.rng.choice([self.stacks, self.folded])(self.rng.choice([1, 1, 1, 2, 3]))
+
+    def latency(self) -> str:
+        m, n, k = self.sides(2, 16)
+        batch = (self.size(2, 10),) * (self.rng.random() < 0.3)
+        return self.case((*batch, m, k), (*batch, k, n), self.rng.choice([0, 0, 0, 1]))
+
+
+def draw(family: str, count: int, seed: int) -> list[str]:
+    drawer = Drawer(seed)
+    return [getattr(drawer, family)() for _ in range(count)]

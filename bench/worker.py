@@ -1,0 +1,81 @@
+"""Times one library in a process of its own, on the cases that it is sent."""
+
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from statistics import median
+from timeit import Timer
+from typing import Any
+
+import numpy as np
+
+from .cases import MIXED, Case
+from .libraries import LIBRARIES, Call, by_hand
+
+BLAS_SPIN_SECONDS = 0.15  # idle BLAS workers keep a core busy for about this long
+
+
+def median_seconds(call: Call, budget: float = 0.08) -> float:
+    timer = Timer(call)
+    timer.timeit(1)
+    number = max(1, int(50e-6 / timer.timeit(1)))
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < budget:
+        times.append(timer.timeit(number))
+    return median(times) / number
+
+
+def is_right(results: Any, wanted: Any) -> bool:
+    results, wanted = (r if isinstance(r, tuple | list) else [r] for r in (results, wanted))
+    for result, value in zip(results, wanted, strict=True):
+        array = np.asarray(result.detach().resolve_conj() if _is_torch(result) else result)
+        tolerance = np.finfo(value.dtype).eps ** 0.5 * np.abs(value).max()
+        if array.shape != value.shape or not np.abs(array - value).max() <= tolerance:
+            return False
+    return True
+
+
+def _is_torch(value: Any) -> bool:
+    return type(value).__module__ == "torch"
+
+
+class Worker:
+    def __init__(self, library: str) -> None:
+        self.library = library
+        self.calls: list[Call] = []
+
+    def prepare(self, text: str) -> str | None:
+        """Set up a case and check it once. Return why it cannot be timed, if so."""
+        case = Case.parse(text)
+        arguments = case.arguments()
+        wanted = by_hand(case, np.matmul, conjugate=self.library != "jax")(*arguments)
+        try:
+            self.calls = LIBRARIES[self.library](case, arguments)
+            right = all(is_right(call(), wanted) for call in self.calls)
+        except Exception:
+            if self.library == "phiblas":
+                raise
+            return "fails"
+        time.sleep(BLAS_SPIN_SECONDS)
+        return None if right else "wrong"
+
+    def measure(self) -> float:
+        return min(median_seconds(call) for call in self.calls)
+
+    def measure_mixed(self) -> tuple[float, float, float]:
+        """Seconds for NumPy's product alone, this case alone, and the two in turn."""
+        left, right = Case.parse(MIXED[0]).arguments()
+        [call] = self.calls
+        loops: list[Callable[[], Any]] = [lambda: left @ right, call, lambda: (left @ right, call())]
+        times = []
+        for loop in loops:
+            time.sleep(BLAS_SPIN_SECONDS)
+            times.append(median_seconds(loop, budget=0.3))
+        return times[0], times[1], times[2]
+
+
+def serve(library: str, connection: Connection) -> None:
+    worker = Worker(library)
+    while True:
+        method, *arguments = connection.recv()
+        connection.send(getattr(worker, method)(*arguments))

@@ -1,0 +1,1 @@
+"""The compiled modules, built from src_pyx/."""

@@ -1,0 +1,95 @@
+"""Builds src_pyx/ as the package phiblas._native, with kernels for each instruction set."""
+
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy
+from Cython import Tempita
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SOURCES = Path("src_pyx")
+# Cython names a module after its folder, so the sources are laid out as a package first.
+STAGE = Path("build/cython")
+PACKAGE = STAGE / "phiblas" / "_native"
+
+
+class InstructionSet(NamedTuple):
+    name: str
+    vector_bytes: int
+    registers: int
+    flags: list[str]
+
+
+def instruction_sets() -> list[InstructionSet]:
+    if platform.machine() == "x86_64":
+        avx2 = ["-mavx2", "-mfma", "-mf16c"]
+        avx512 = [*avx2, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"]
+        sets = [
+            InstructionSet("baseline", 16, 15, []),  # without FMA, products take a register
+            InstructionSet("avx2", 32, 16, avx2),
+            InstructionSet("avx512", 64, 32, avx512),
+        ]
+    else:
+        sets = [InstructionSet("baseline", 16, 32, [])]
+    if os.environ.get("PHIBLAS_EMULATE_64") == "1":
+        sets.append(InstructionSet("emulated64", 64, 32, ["-O1", "-Wno-psabi"]))
+    return sets
+
+
+def native_module(name: str, compile_flags: list[str], link_flags: list[str]) -> Extension:
+    return Extension(
+        f"phiblas._native.{name}",
+        [str(PACKAGE / f"{name}.pyx")],
+        include_dirs=[str(SOURCES), numpy.get_include()],
+        depends=[str(SOURCES / "vector.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=["-g0", *compile_flags],
+        extra_link_args=link_flags,
+    )
+
+
+def engine_module(name: str) -> Extension:
+    # On macOS a second OpenMP runtime beside PyTorch's crashes the process.
+    use_openmp = os.environ.get("PHIBLAS_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
+    openmp = ["-fopenmp"] if use_openmp else []
+    return native_module(name, ["-O3" if name == "conversion" else "-O2", *openmp], openmp)
+
+
+def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
+    name = f"kernels_{isa.name}_{real}"
+    template = SOURCES / "kernels.pyx.in"
+    rendered = PACKAGE / f"{name}.pyx"
+    rendered.write_text(Tempita.sub(template.read_text(), real_bytes=real_bytes, **isa._asdict()))
+    shutil.copystat(template, rendered)
+    flags = [
+        "-O3",
+        "-ffp-contract=fast",
+        "--param=max-completely-peeled-insns=4000",
+        "--param=max-completely-peel-times=32",
+        "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+        f"-DPB_REAL={real}",
+        f"-DPB_BYTES={isa.vector_bytes}",
+    ]
+    return native_module(name, flags + isa.flags, [])
+
+
+shutil.copytree(SOURCES, PACKAGE, dirs_exist_ok=True)
+modules = [
+    kernel_module(isa, real, real_bytes)
+    for isa in reversed(instruction_sets())
+    for real, real_bytes in (("float", 4), ("double", 8))
+] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]
+
+setup(
+    ext_modules=cythonize(
+        modules,
+        include_path=[str(STAGE)],
+        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,90 @@
+"""Holds SciPy's BLAS to one thread while OpenMP threads call it. The GIL is the lock."""
+
+import ctypes
+import os
+
+from posix.unistd cimport usleep
+
+from scipy.linalg import cython_blas
+
+from .threads cimport OPENMP
+
+# OpenBLAS has a fixed number of buffers. Without OpenMP it stays threaded, and then
+# overlapping calls are not safe.
+cdef int MOST_CALLERS = 64 if OPENMP else 1
+
+cdef int (*get_threads)() noexcept nogil
+cdef void (*set_threads)(int) noexcept nogil
+cdef int callers = 0, forks = 0, saved_threads = 1
+
+
+cdef size_t address(function):
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+cdef find_thread_controls():
+    """Look through SciPy's own module, which finds its BLAS rather than NumPy's.
+
+    C pointers, unlike threadpoolctl's Python methods, cannot be interrupted by Ctrl-C.
+    """
+    global get_threads, set_threads
+    library = ctypes.CDLL(cython_blas.__file__)
+    for getter, setter in (
+        ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
+        ("flexiblas_get_num_threads", "flexiblas_set_num_threads"),
+        ("openblas_get_num_threads", "openblas_set_num_threads"),
+        ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+    ):
+        if hasattr(library, getter):
+            get_threads = <int (*)() noexcept nogil>address(library[getter])
+            set_threads = <void (*)(int) noexcept nogil>address(library[setter])
+            return
+
+
+cdef void pause() noexcept:
+    with nogil:
+        usleep(200)
+
+
+cdef int hold_blas(int threads) except -1:
+    """Return how many of `threads` may call BLAS until release_blas."""
+    global callers, saved_threads
+    while forks or callers == MOST_CALLERS:
+        pause()
+    if callers == 0 and set_threads != NULL:
+        saved_threads = get_threads()
+        if saved_threads != 1:
+            set_threads(1)
+    threads = min(threads, MOST_CALLERS - callers)
+    callers += threads
+    return threads
+
+
+cdef void release_blas(int threads) noexcept:
+    global callers
+    callers -= threads
+    if callers == 0 and saved_threads != 1:
+        set_threads(saved_threads)
+
+
+def drain():
+    """Let running BLAS calls finish, or a forked child would inherit their locks."""
+    global forks
+    forks += 1
+    while callers:
+        pause()
+
+
+def resume_in_parent():
+    global forks
+    forks -= 1
+
+
+def resume_in_child():
+    global forks
+    forks = 0
+
+
+if OPENMP:
+    find_thread_controls()
+os.register_at_fork(before=drain, after_in_parent=resume_in_parent, after_in_child=resume_in_child)

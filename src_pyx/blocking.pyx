@@ -1,0 +1,215 @@
+"""Cuts a contraction into blocks that suit the caches, the threads and an accurate sum."""
+
+from .contraction cimport (
+    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, spans,
+)
+from .conversion cimport element_bytes
+from .kernel_set cimport GEMM, GEMV, LANES, TILE
+from .tuning cimport (
+    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES,
+    PANEL_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
+    TERMS_IN_REGISTER,
+)
+
+
+cdef Py_ssize_t tile_extent(
+    const Route* route, const Contraction* contraction, int dimension
+) noexcept nogil:
+    """How much of a dimension one register tile takes in one step."""
+    cdef int lanes = route.kernels.vector_bytes // element_bytes(contraction.format)
+    if route.kernel >= GEMM:
+        return 8 if dimension == M or dimension == N else 1
+    if dimension == M:
+        return route.rows
+    if dimension == N:
+        return route.columns * (lanes if route.kernel == TILE else 1)
+    if dimension == (BATCH if route.kernel == LANES else K) and route.kernel != TILE:
+        return lanes
+    return 1
+
+
+cdef Py_ssize_t cut(
+    Route* route, const Contraction* contraction, int dimension, Py_ssize_t most
+) noexcept nogil:
+    """Cut a dimension into even blocks of about `most`, and return their extent.
+
+    The inner axes of its chain stay whole, so that each block is still one strided run.
+    """
+    cdef Py_ssize_t extent = 1, size, block, tile
+    cdef int link, index
+    for link in range(route.chain_lengths[dimension]):
+        index = route.chains[dimension][link]
+        block = size = contraction.axes[index].size
+        if size * extent > most:
+            block = ceiling(size, ceiling(size, max(most // extent, 1)))
+            if link == 0:
+                tile = tile_extent(route, contraction, dimension)
+                block = min(size, ceiling(block, tile) * tile)
+            most = 0
+        route.blocks[index] = block
+        extent *= block
+    route.extents[dimension] = extent
+    return extent
+
+
+cdef bint a_runs_along_k(const Route* route, const Contraction* contraction) noexcept nogil:
+    return route.chain_lengths[K] > 0 and (
+        contraction.axes[<int>route.chains[K][0]].strides[A]
+        == element_bytes(contraction.format)
+    )
+
+
+cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) noexcept nogil:
+    """The longest sum that one call may make."""
+    if route.kernel == GEMM:
+        return GEMM_DEPTH
+    if route.kernel == GEMV and a_runs_along_k(route, contraction):
+        return TERMS_IN_DOT_GEMV
+    return TERMS_IN_REGISTER * tile_extent(route, contraction, K)
+
+
+cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether b is wide and hardly reused, so that memory must be read along its rows."""
+    cdef Py_ssize_t row_bytes = route.totals[N] * element_bytes(contraction.format)
+    return (
+        route.kernel == TILE
+        and not route.packs[B]
+        and route.totals[M] <= 4 * route.rows
+        and row_bytes >= 1024
+        and <double>row_bytes * route.totals[K] > PANEL_BYTES
+    )
+
+
+cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
+    cdef Py_ssize_t element = element_bytes(contraction.format)
+    cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
+    cdef Py_ssize_t m, n, k, item
+    if streams_b(route, contraction):
+        terms = STREAMED_ROWS
+    k = cut(route, contraction, K, terms)
+    k *= cut(route, contraction, K2, terms // max(k, tile_extent(route, contraction, K)))
+    if route.kernel >= GEMM:
+        n = cut(route, contraction, N, GEMM_SIDE)
+        m = cut(route, contraction, M, GEMM_SIDE * (4 if n < 64 else 1))
+    elif route.kernel == LANES:
+        n = cut(route, contraction, N, 12)
+        m = cut(route, contraction, M, 12)
+    else:
+        n = cut(route, contraction, N, panel // max(k, STREAMED_ROWS))
+        # Rows of a small shared matrix's product stream through L1, like a stack.
+        if n * k * element * 4 <= STACK_BYTES:
+            m = cut(route, contraction, M, STACK_BYTES // (element * (n + k)))
+        else:
+            m = cut(route, contraction, M, 2 * panel // max(k, n))
+    item = (m * k + k * n + m * n) * element
+    if route.kernel == LANES:
+        cut(route, contraction, BATCH, max(LANES_BYTES // item, 256 // element))
+    else:
+        cut(route, contraction, BATCH, STACK_BYTES // item)
+
+
+cdef Py_ssize_t count_blocks(
+    const Route* route, const Contraction* contraction, bint summed
+) noexcept nogil:
+    """The number of blocks along the K axes, or along the others."""
+    cdef Py_ssize_t count = 1
+    cdef int index
+    for index in range(contraction.rank):
+        if (contraction.axes[index].role == K) == summed:
+            count *= ceiling(contraction.axes[index].size, route.blocks[index])
+    return count
+
+
+cdef Py_ssize_t blocks_between_flushes(
+    const Route* route, const Contraction* contraction
+) noexcept nogil:
+    """How many K blocks may add up in the working precision before the sum would drift."""
+    cdef Py_ssize_t additions = contraction.pairs
+    if route.kernel == GEMM:
+        additions *= ceiling(route.extents[K], TERMS_IN_REGISTER)
+    elif route.kernel == GEMV and not a_runs_along_k(route, contraction):
+        additions *= ceiling(route.extents[K], 4)  # it adds a few columns to c at a time
+    cdef int most = BLOCKS_IN_SINGLE if contraction.format.part_bytes == 4 else BLOCKS_IN_DOUBLE
+    return max(most // additions, 1)
+
+
+cdef bint sum_is_long(const Route* route, const Contraction* contraction) noexcept nogil:
+    return count_blocks(route, contraction, True) > blocks_between_flushes(route, contraction)
+
+
+cdef Py_ssize_t block_elements(
+    const Route* route, const Contraction* contraction, Side side
+) noexcept nogil:
+    cdef Py_ssize_t elements = 1
+    cdef int index
+    for index in range(contraction.rank):
+        if spans(side, contraction.axes[index].role):
+            elements *= route.blocks[index]
+    return elements
+
+
+cdef void fit_scratch(
+    Route* route, const Contraction* contraction, Py_ssize_t limit
+) noexcept nogil:
+    """Halve the longest side of the block until its buffers take at most `limit` bytes."""
+    cdef Py_ssize_t[3] copies = [1, contraction.pairs, contraction.pairs]
+    cdef Py_ssize_t elements
+    cdef int side, dimension, longest
+    if route.output == WIDE:
+        copies[C] += 2 * 8 // contraction.format.part_bytes
+    while True:
+        elements = 0
+        for side in range(3):
+            if route.packs[side]:
+                elements += copies[side] * block_elements(route, contraction, side)
+        if elements * element_bytes(contraction.format) <= limit:
+            return
+        longest = BATCH
+        for dimension in range(DIMENSIONS):
+            if route.extents[dimension] > route.extents[longest]:
+                longest = dimension
+        cut(route, contraction, longest, ceiling(route.extents[longest], 2))
+
+
+cdef inline bint shares_evenly(Py_ssize_t blocks, int threads) noexcept nogil:
+    return blocks % threads == 0 or blocks >= BLOCKS_PER_THREAD * threads
+
+
+cdef bint refine(Route* route, const Contraction* contraction, int dimension) noexcept nogil:
+    """Make the blocks of a dimension a little shorter; return whether that was possible."""
+    cdef Py_ssize_t extent = route.extents[dimension]
+    cdef Py_ssize_t most = ceiling(
+        route.totals[dimension], ceiling(route.totals[dimension], extent) + 1
+    )
+    while cut(route, contraction, dimension, most) >= extent and most > 1:
+        most -= ceiling(most, 8)
+    return route.extents[dimension] < extent
+
+
+cdef bint share_among(Route* route, const Contraction* contraction, int threads) noexcept nogil:
+    """Cut the blocks so that each thread gets as many; return whether threads share each sum."""
+    cdef Py_ssize_t blocks = count_blocks(route, contraction, False)
+    cdef Py_ssize_t sums = count_blocks(route, contraction, True)
+    cdef Py_ssize_t m = route.extents[M], n = route.extents[N]
+    cdef double depth = <double>sums * route.extents[K] * route.extents[K2]
+    cdef int longer
+    if (
+        not shares_evenly(blocks, threads)
+        and sums >= threads
+        and depth >= 4.0 * threads * max(m, n)
+        and blocks * block_elements(route, contraction, C) <= SPLIT_SUM_ELEMENTS
+    ):
+        while not shares_evenly(count_blocks(route, contraction, True), threads) and (
+            refine(route, contraction, K2) or refine(route, contraction, K)
+        ):
+            pass
+        return True
+    while not shares_evenly(count_blocks(route, contraction, False), threads):
+        longer = M if 2 * route.extents[M] >= route.extents[N] else N
+        if not (
+            refine(route, contraction, BATCH)
+            or refine(route, contraction, longer)
+            or refine(route, contraction, M + N - longer)
+        ):
+            break
+    return False

@@ -1,0 +1,24 @@
+from .conversion cimport Format
+from .kernel_set cimport KernelSet
+
+cdef enum:
+    MOST_BOX_AXES = 32  # of length 2 or more, in a block that fits the scratch memory
+
+cdef struct BoxAxis:
+    Py_ssize_t size, target, source
+
+
+# A strided copy. The first axes are walked first.
+cdef struct Box:
+    int rank
+    BoxAxis axes[MOST_BOX_AXES]
+    Format target_format, source_format
+
+
+cdef void append_axis(
+    Box* box, Py_ssize_t size, Py_ssize_t target, Py_ssize_t source
+) noexcept nogil
+cdef double copy_cycles(Box* box, const KernelSet* kernels) noexcept nogil
+cdef void copy_box(
+    Box* box, char* target, const char* source, const KernelSet* kernels
+) noexcept nogil

@@ -1,0 +1,128 @@
+"""Copies a block between an array and a scratch buffer, transposing or converting on the way."""
+
+from .conversion cimport convert_elements, element_bytes, same_format
+from .kernel_set cimport Move, Mover
+from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES
+
+cdef enum:
+    LONG_RUN = 8
+
+# A box is copied in pieces (elements, rows or squares), by one call for each run of pieces.
+cdef struct Method:
+    Mover mover  # NULL to convert elements
+    Move move
+    Py_ssize_t piece[MOST_BOX_AXES]
+    int run
+    double piece_cycles
+
+
+cdef void append_axis(
+    Box* box, Py_ssize_t size, Py_ssize_t target, Py_ssize_t source
+) noexcept nogil:
+    cdef BoxAxis* last = box.axes + max(box.rank - 1, 0)
+    if size == 1:
+        return
+    if box.rank and target == last.target * last.size and source == last.source * last.size:
+        last.size *= size
+    else:
+        box.axes[box.rank] = BoxAxis(size, target, source)
+        box.rank += 1
+
+
+cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noexcept nogil:
+    cdef int element = element_bytes(box.source_format)
+    cdef int written = -1, read = -1, side = 8, i
+    cdef const Mover* transposers = kernels.transposers[box.source_format.parts - 1]
+    if box.rank == 0:
+        box.axes[0] = BoxAxis(1, 0, 0)
+        box.rank = 1
+    for i in range(box.rank):
+        method.piece[i] = 1
+        if box.axes[i].target == element:
+            written = i
+        if box.axes[i].source == element:
+            read = i
+
+    method.mover = kernels.copy_rows
+    method.move.size = element
+    method.piece_cycles = 1.2
+    if not same_format(box.source_format, box.target_format):
+        method.mover = NULL
+        method.piece_cycles = box.target_format.parts
+    elif written >= 0 and written == read:
+        method.piece[read] = box.axes[read].size
+        method.move.size *= box.axes[read].size
+        method.piece_cycles = 1 + 1.3 * ((method.move.size - 1) // kernels.vector_bytes + 1)
+    elif written >= 0 and read >= 0:
+        while side > 1 and (
+            transposers[side] == NULL or side > min(box.axes[written].size, box.axes[read].size)
+        ):
+            side //= 2
+        if side > 1:
+            method.mover = transposers[side]
+            method.piece[written] = method.piece[read] = side
+            method.move.target_row = box.axes[read].target
+            method.move.source_row = box.axes[written].source
+            method.piece_cycles = side * (1.2 + 0.15 * side)
+
+    cdef Py_ssize_t longest = 0, pieces
+    for i in range(box.rank):
+        pieces = box.axes[i].size // method.piece[i]
+        if pieces > longest and longest < LONG_RUN:
+            longest, method.run = pieces, i
+    method.move.target_next = box.axes[method.run].target * method.piece[method.run]
+    method.move.source_next = box.axes[method.run].source * method.piece[method.run]
+
+
+cdef double copy_cycles(Box* box, const KernelSet* kernels) noexcept nogil:
+    cdef Method method
+    cdef double runs = 1, pieces = 1, count
+    cdef int i
+    choose_method(&method, box, kernels)
+    for i in range(box.rank):
+        count = (box.axes[i].size - 1) // method.piece[i] + 1
+        pieces *= count
+        if i != method.run:
+            runs *= count
+    return COPY_CYCLES + runs * COPY_RUN_CYCLES + pieces * method.piece_cycles
+
+
+cdef void copy_box(
+    Box* box, char* target, const char* source, const KernelSet* kernels
+) noexcept nogil:
+    """Copy the box. Where pieces do not fill an axis, its last piece overlaps the one before."""
+    cdef Method method
+    choose_method(&method, box, kernels)
+    cdef BoxAxis run = box.axes[method.run]
+    cdef Py_ssize_t count = run.size // method.piece[method.run]
+    cdef Py_ssize_t last = run.size - method.piece[method.run]
+    cdef bint ragged = count * method.piece[method.run] < run.size
+    cdef Py_ssize_t position[MOST_BOX_AXES]
+    cdef Py_ssize_t step
+    cdef int i
+    for i in range(box.rank):
+        position[i] = 0
+    while True:
+        if method.mover == NULL:
+            convert_elements(
+                target, run.target, box.target_format, source, run.source, box.source_format, count
+            )
+        else:
+            method.mover(&method.move, target, source, count)
+            if ragged:
+                method.mover(
+                    &method.move, target + last * run.target, source + last * run.source, 1
+                )
+        for i in range(box.rank):
+            if i == method.run:
+                continue
+            step = min(method.piece[i], box.axes[i].size - method.piece[i] - position[i])
+            if step == 0:
+                step = -position[i]
+            position[i] += step
+            target += step * box.axes[i].target
+            source += step * box.axes[i].source
+            if step > 0:
+                break
+        else:
+            return

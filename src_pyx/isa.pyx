@@ -1,0 +1,63 @@
+"""Chooses the instruction set whose kernels run."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+cdef extern from "vector.h":
+    bint pb_cpu_has_avx2()
+    bint pb_cpu_has_avx512()
+
+cdef enum:
+    SHORT_RUN_BYTES = 32
+
+cdef const KernelSet* loaded[2][2]  # [for short runs][double precision]
+cdef str selected
+
+
+def available():
+    """The instruction sets that are built and that this CPU runs, the best last."""
+    runs = {
+        "emulated64": True,
+        "baseline": True,
+        "avx2": pb_cpu_has_avx2(),
+        "avx512": pb_cpu_has_avx512(),
+    }
+    return [name for name in runs if runs[name] and find_spec(module_name(name, "float"))]
+
+
+def current():
+    return selected
+
+
+def select(name):
+    """Use this instruction set in plans made from now on."""
+    global selected
+    names = available()
+    if name not in names:
+        raise ValueError(f"PHIBLAS_ISA is {name!r}; expected one that this CPU runs: {names}")
+    for precision, real in enumerate(("float", "double")):
+        loaded[0][precision] = loaded[1][precision] = load(name, real)
+        # Half-empty 64-byte vectors cross cache lines for nothing.
+        if loaded[0][precision].vector_bytes > SHORT_RUN_BYTES and "avx2" in names:
+            loaded[1][precision] = load("avx2", real)
+    selected = name
+
+
+cdef str module_name(str name, str real):
+    return f"{__package__}.kernels_{name}_{real}"
+
+
+cdef const KernelSet* load(str name, str real) except NULL:
+    module = import_module(module_name(name, real))
+    return <const KernelSet*>PyCapsule_GetPointer(module.capsule, NULL)
+
+
+cdef const KernelSet* kernels_for(int real_bytes, Py_ssize_t run_bytes) noexcept nogil:
+    """The kernels for vectors that run along `run_bytes` of data."""
+    return loaded[run_bytes <= SHORT_RUN_BYTES][real_bytes == 8]
+
+
+select(os.environ.get("PHIBLAS_ISA") or available()[-1])

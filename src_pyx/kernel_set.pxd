@@ -1,0 +1,59 @@
+# The contract between the engine and the kernels of one instruction set and precision.
+# Every stride is in bytes.
+
+ctypedef int Kernel
+cdef enum:
+    TILE   # vectors run along N: b and c are contiguous there
+    DOT    # vectors run along K: a and b are contiguous there, and c is along M
+    LANES  # vectors run along the batch: a, b and c are contiguous there
+    GEMM
+    GEMV
+    KERNELS
+
+cdef enum:
+    VECTOR_KERNELS = 3
+    MOST_ROWS = 8
+    MOST_COLUMNS = 4
+
+
+# c = alpha * a @ b + beta * c on one register tile, summed over k2 runs of k terms each.
+cdef struct TileCall:
+    Py_ssize_t a_row, b_column, c_row, c_column
+    Py_ssize_t k, a_k, b_k
+    Py_ssize_t k2, a_k2, b_k2
+    Py_ssize_t a_next, b_next, c_next  # from one tile to the next in a call
+    int tail                           # bytes in the last vector of a partial tile
+    int conjugation                    # 1 for a, 2 for b, 3 for both
+    bint scales                        # false if alpha is 1 and beta is 0
+    bint accumulates                   # false if beta is 0: then c is not read
+    double alpha, beta
+
+
+ctypedef void (*TileKernel)(
+    const TileCall* call, const char* a, const char* b, char* c, Py_ssize_t tiles
+) noexcept nogil
+
+
+# Copies `count` pieces. A piece is a row of `size` bytes, or a square to be transposed.
+cdef struct Move:
+    Py_ssize_t target_next, source_next
+    Py_ssize_t target_row, source_row
+    Py_ssize_t size
+
+
+ctypedef void (*Mover)(
+    const Move* move, char* target, const char* source, Py_ssize_t count
+) noexcept nogil
+
+ctypedef void (*WideAdder)(double* total, const char* partial, Py_ssize_t count) noexcept nogil
+
+
+cdef struct KernelSet:
+    int vector_bytes
+    # A TILE kernel's columns count vectors; the others' count elements.
+    int most_rows[VECTOR_KERNELS][2][MOST_COLUMNS + 1]  # [kernel][complex][columns]
+    # [kernel][complex][rows][columns][partial]
+    TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][2]
+    Mover copy_rows
+    Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
+    WideAdder add_wide

@@ -1,0 +1,41 @@
+from .blas cimport BlasMatrix
+from .contraction cimport MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
+from .layout cimport Layout
+from .tiling cimport Tiling
+
+
+# The loops over the blocks of one contraction, ready to run on `threads` threads.
+cdef struct Nest:
+    Contraction contraction
+    Route route
+    Layout layouts[MOST_OPERANDS]
+    Tiling tilings[MOST_PAIRS]
+    BlasMatrix matrices[MOST_OPERANDS]
+
+    int threads
+    bint splits_sum  # each thread then takes a part of K, for every block of c
+    Py_ssize_t result_blocks, sum_blocks, blocks_between_flushes
+    int result_loops, loop_count  # the loops over c's blocks come first
+    char loops[MOST_AXES]         # axes with several blocks, the fastest first
+    Py_ssize_t counts[MOST_AXES]  # of blocks, by axis
+
+    # Offsets in a thread's scratch memory
+    Py_ssize_t held, totals, old_values
+    Py_ssize_t buffers[MOST_OPERANDS]
+
+
+# The arguments of one call.
+cdef struct Job:
+    char** data  # by slot
+    double[2] alpha, beta
+    char* scratch
+    Py_ssize_t scratch_per_thread
+
+
+cdef Py_ssize_t finish_planning(
+    Nest* nest, int threads, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
+) noexcept nogil
+cdef void run_slice(
+    const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
+) noexcept nogil
+cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil

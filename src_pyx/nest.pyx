@@ -1,0 +1,303 @@
+"""Runs one contraction block by block: pack, multiply, and write back."""
+
+from libc.string cimport memset
+
+from .blas cimport describe_for_blas, multiply_with_blas
+from .blocking cimport blocks_between_flushes, count_blocks, fit_scratch, share_among
+from .contraction cimport (
+    A, B, BUFFERED, C, DIMENSIONS, DIRECT, K, WIDE, Axis, Side, ceiling, magnitude,
+    operand_count, side_of, spans,
+)
+from .conversion cimport Format
+from .copying cimport Box, copy_box
+from .costs cimport choose_repeats
+from .isa cimport kernels_for
+from .kernel_set cimport GEMM
+from .layout cimport describe_copy, lay_out
+from .tiling cimport multiply_with_tiles, plan_tiling
+
+
+cdef struct Block:
+    char* data[MOST_OPERANDS]
+    Py_ssize_t extents[DIMENSIONS]
+    Py_ssize_t sizes[MOST_AXES]
+    Py_ssize_t positions[MOST_AXES]  # of the axes that are looped over
+
+
+cdef size_t loop_key(const Nest* nest, int index) noexcept nogil:
+    """Loops walk memory forwards, but first those that leave a packed operand as it is."""
+    cdef const Axis* axis = nest.contraction.axes + index
+    cdef Side kept = B if nest.route.packs[B] else A
+    cdef size_t key = magnitude(axis.strides[0])
+    if axis.role == K:
+        return magnitude(axis.strides[1]) + magnitude(axis.strides[2]) | <size_t>1 << 63
+    if nest.route.packs[kept] and spans(kept, axis.role):
+        return key | <size_t>1 << 62
+    return key
+
+
+cdef void order_loops(Nest* nest) noexcept nogil:
+    cdef int index, place
+    nest.loop_count = nest.result_loops = 0
+    for index in range(nest.contraction.rank):
+        nest.counts[index] = ceiling(nest.contraction.axes[index].size, nest.route.blocks[index])
+        if nest.counts[index] == 1:
+            continue
+        place = nest.loop_count
+        while place and loop_key(nest, nest.loops[place - 1]) > loop_key(nest, index):
+            nest.loops[place] = nest.loops[place - 1]
+            place -= 1
+        nest.loops[place] = index
+        nest.loop_count += 1
+        nest.result_loops += nest.contraction.axes[index].role != K
+
+
+cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
+    """The doubles in one block's totals."""
+    return nest.layouts[0].buffer_bytes // nest.contraction.format.part_bytes
+
+
+cdef Py_ssize_t finish_planning(
+    Nest* nest, int threads, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
+) noexcept nogil:
+    """Fit the chosen route to the threads. Return a thread's scratch bytes with this nest's."""
+    cdef const Contraction* contraction = &nest.contraction
+    cdef Route* route = &nest.route
+    cdef int operand, pair
+    nest.threads = threads
+    nest.splits_sum = threads > 1 and share_among(route, contraction, threads)
+    if nest.splits_sum:
+        route.output = WIDE
+        route.packs[C] = True
+        fit_scratch(route, contraction, scratch_limit)
+    nest.result_blocks = count_blocks(route, contraction, False)
+    nest.sum_blocks = count_blocks(route, contraction, True)
+    nest.blocks_between_flushes = blocks_between_flushes(route, contraction)
+    order_loops(nest)
+
+    if route.packs[A] or route.packs[B]:
+        nest.held = scratch_used
+        scratch_used += 64
+    for operand in range(operand_count(contraction)):
+        lay_out(nest.layouts + operand, contraction, route, operand)
+        nest.buffers[operand] = scratch_used
+        scratch_used += nest.layouts[operand].buffer_bytes
+        if route.kernel >= GEMM:
+            describe_for_blas(
+                nest.matrices + operand, nest.layouts + operand, contraction, route, operand
+            )
+    if route.output == WIDE:
+        nest.totals = scratch_used
+        scratch_used += 8 * wide_count(nest) * (nest.result_blocks if nest.splits_sum else 1)
+        nest.old_values = scratch_used
+        scratch_used += 8 * wide_count(nest) * contraction.accumulates
+    if route.kernel < GEMM:
+        choose_repeats(route, contraction)
+        for pair in range(contraction.pairs):
+            plan_tiling(nest.tilings + pair, contraction, route, nest.layouts, pair)
+    return scratch_used
+
+
+cdef inline void locate(
+    Block* block, const Nest* nest, const Job* job, Py_ssize_t result, Py_ssize_t term
+) noexcept nogil:
+    """Find block number `term` of the sum that makes c's block number `result`."""
+    cdef const Route* route = &nest.route
+    cdef int operands = operand_count(&nest.contraction), operand, index, loop, dimension
+    cdef Py_ssize_t number = result, start, size
+    cdef const Axis* axis
+    for operand in range(operands):
+        block.data[operand] = job.data[nest.contraction.operands[operand].slot]
+    for dimension in range(DIMENSIONS):
+        block.extents[dimension] = route.extents[dimension]
+    for index in range(nest.contraction.rank):
+        block.sizes[index] = route.blocks[index]
+    for loop in range(nest.loop_count):
+        if loop == nest.result_loops:
+            number = term
+        index = nest.loops[loop]
+        axis = nest.contraction.axes + index
+        block.positions[loop] = number % nest.counts[index]
+        number //= nest.counts[index]
+        start = block.positions[loop] * route.blocks[index]
+        for operand in range(operands):
+            block.data[operand] += start * axis.strides[operand]
+        size = axis.size - start
+        if size < route.blocks[index]:
+            dimension = route.dimensions[index]
+            block.sizes[index] = size
+            block.extents[dimension] = route.extents[dimension] // route.blocks[index] * size
+
+
+cdef void transfer(
+    const Nest* nest, const Block* block, int operand, char* buffer, Format format,
+    bint into_buffer,
+) noexcept nogil:
+    cdef Box box
+    describe_copy(
+        &box, nest.layouts + operand, &nest.contraction, operand, block.sizes, format, into_buffer
+    )
+    copy_box(
+        &box,
+        buffer if into_buffer else block.data[operand],
+        block.data[operand] if into_buffer else buffer,
+        kernels_for(format.part_bytes, 0),
+    )
+
+
+cdef char* packed(const Nest* nest, const Block* block, int operand, char* scratch) noexcept nogil:
+    """Fill an operand's buffer, unless it holds this block already."""
+    cdef Py_ssize_t* held = <Py_ssize_t*>(scratch + nest.held) + operand
+    cdef char* buffer = scratch + nest.buffers[operand]
+    cdef Py_ssize_t number = 0
+    cdef int loop, index
+    for loop in range(nest.loop_count):
+        index = nest.loops[loop]
+        if spans(side_of(operand), nest.contraction.axes[index].role):
+            number = number * nest.counts[index] + block.positions[loop]
+    if held[0] != number + 1:
+        held[0] = number + 1
+        transfer(nest, block, operand, buffer, nest.contraction.format, True)
+    return buffer
+
+
+cdef inline void multiply_block(
+    const Nest* nest, const Block* block, char* scratch, double alpha, double beta
+) noexcept nogil:
+    cdef const Route* route = &nest.route
+    cdef char* c = block.data[0] if route.output == DIRECT else scratch + nest.buffers[0]
+    cdef char* a
+    cdef char* b
+    cdef int pair, first
+    for pair in range(nest.contraction.pairs):
+        first = 2 * pair + 1
+        a = packed(nest, block, first, scratch) if route.packs[A] else block.data[first]
+        b = (
+            packed(nest, block, first + 1, scratch) if route.packs[B]
+            else block.data[first + 1]
+        )
+        if route.kernel < GEMM:
+            multiply_with_tiles(nest.tilings + pair, block.extents, alpha, beta, a, b, c)
+        else:
+            multiply_with_blas(
+                route.kernel, nest.contraction.format, block.extents, alpha, beta,
+                a, nest.matrices[first], b, nest.matrices[first + 1], c, nest.matrices[0],
+            )
+        beta = 1
+
+
+cdef void scale_into(
+    double* target, const double* source, Py_ssize_t count, double real, double imaginary,
+    bint adds,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double first, second
+    if imaginary == 0:
+        for i in range(count):
+            target[i] = real * source[i] + (target[i] if adds else -0.0)
+        return
+    for i in range(0, count, 2):
+        first = real * source[i] - imaginary * source[i + 1]
+        second = real * source[i + 1] + imaginary * source[i]
+        target[i] = first + (target[i] if adds else -0.0)
+        target[i + 1] = second + (target[i + 1] if adds else -0.0)
+
+
+cdef void write_totals(
+    const Nest* nest, const Job* job, const Block* block, double* totals, char* scratch
+) noexcept nogil:
+    cdef const Contraction* contraction = &nest.contraction
+    cdef Format wide = Format(b"f", 8, contraction.format.parts, False)
+    cdef double* old_values = <double*>(scratch + nest.old_values)
+    cdef double imaginary = -job.alpha[1] if contraction.conjugates_alpha else job.alpha[1]
+    cdef Py_ssize_t count = wide_count(nest), i
+    if job.alpha[0] != 1 or imaginary != 0:
+        scale_into(totals, totals, count, job.alpha[0], imaginary, False)
+    if contraction.keeps_real_part:
+        for i in range(1, count, 2):
+            totals[i] = 0
+    if contraction.accumulates:
+        transfer(nest, block, 0, <char*>old_values, wide, True)
+        scale_into(totals, old_values, count, job.beta[0], job.beta[1], True)
+    transfer(nest, block, 0, <char*>totals, wide, False)
+
+
+cdef inline double* totals_of(const Nest* nest, char* scratch, Py_ssize_t result) noexcept nogil:
+    return <double*>(scratch + nest.totals) + (result * wide_count(nest) if nest.splits_sum else 0)
+
+
+cdef struct Span:
+    Py_ssize_t start, length
+
+
+cdef inline Span part_of(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
+    """One of the even parts that `total` is cut into."""
+    if parts == 1:
+        return Span(0, total)
+    cdef Py_ssize_t each = total // parts, extra = total % parts
+    cdef Py_ssize_t before = (extra * part + parts - 1) // parts
+    cdef Py_ssize_t after = (extra * (part + 1) + parts - 1) // parts
+    return Span(each * part + before, each + after - before)
+
+
+cdef void run_wide_block(
+    const Nest* nest, const Job* job, const Block* block, char* scratch,
+    Py_ssize_t result, Py_ssize_t term, bint last,
+) noexcept nogil:
+    cdef double* totals = totals_of(nest, scratch, result)
+    cdef Py_ssize_t since_flush = term % nest.blocks_between_flushes
+    if term == 0:
+        memset(totals, 0, 8 * wide_count(nest))
+    multiply_block(nest, block, scratch, 1, since_flush > 0)
+    if last or since_flush == nest.blocks_between_flushes - 1:
+        nest.route.kernels.add_wide(totals, scratch + nest.buffers[0], wide_count(nest))
+    if last and not nest.splits_sum:
+        write_totals(nest, job, block, totals, scratch)
+
+
+cdef void run_slice(
+    const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
+) noexcept nogil:
+    """Run one of the even slices of a thread's blocks. Its slices must run in order."""
+    cdef Span results = Span(0, nest.result_blocks), terms = Span(0, nest.sum_blocks)
+    if nest.splits_sum:
+        terms = part_of(nest.sum_blocks, thread, nest.threads)
+    else:
+        results = part_of(nest.result_blocks, thread, nest.threads)
+    cdef Span steps = part_of(results.length * terms.length, index, slices)
+    cdef char* scratch = job.scratch + thread * job.scratch_per_thread
+    cdef const Route* route = &nest.route
+    cdef double beta = job.beta[0] if nest.contraction.accumulates else 0
+    cdef Py_ssize_t step, result, term
+    cdef bint last
+    cdef Block block
+    if index == 0 and (route.packs[A] or route.packs[B]):
+        memset(scratch + nest.held, 0, MOST_OPERANDS * sizeof(Py_ssize_t))
+
+    for step in range(steps.start, steps.start + steps.length):
+        result = results.start + (step // terms.length if terms.length > 1 else step)
+        term = step % terms.length if terms.length > 1 else 0
+        last = term == terms.length - 1
+        locate(&block, nest, job, result, terms.start + term)
+        if route.output == WIDE:
+            run_wide_block(nest, job, &block, scratch, result, term, last)
+            continue
+        multiply_block(nest, &block, scratch, job.alpha[0], 1 if term else beta)
+        if route.output == BUFFERED and last:
+            transfer(nest, &block, 0, scratch + nest.buffers[0], nest.contraction.format, False)
+
+
+cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil:
+    """Add up the threads' totals, always in the same order, and write them."""
+    cdef Py_ssize_t result
+    cdef double* totals
+    cdef int thread
+    cdef Block block
+    for result in range(nest.result_blocks):
+        totals = totals_of(nest, job.scratch, result)
+        for thread in range(1, nest.threads):
+            kernels_for(8, 0).add_wide(
+                totals, <char*>totals + thread * job.scratch_per_thread, wide_count(nest)
+            )
+        locate(&block, nest, job, result, 0)
+        write_totals(nest, job, &block, totals, job.scratch)

@@ -1,0 +1,80 @@
+"""A bounded cache of plans, keyed without making Python objects. The GIL is its lock."""
+
+cimport cython
+from cpython.object cimport Py_EQ, PyObject_RichCompareBool
+from libc.stdint cimport uint64_t
+from libc.string cimport memcmp
+
+cdef enum:
+    SET_BITS = 6
+    WAYS = 8
+
+cdef list entries = [None] * (WAYS << SET_BITS)
+cdef uint64_t hashes[WAYS << SET_BITS]
+cdef unsigned int stored = 0
+
+
+@cython.final
+cdef class Entry:
+    cdef bytes words
+    cdef tuple options  # the key holds only their hashes
+    cdef object plan
+
+
+cdef inline uint64_t hash_of(const Key* key) noexcept:
+    cdef uint64_t total = 0
+    cdef Py_ssize_t i
+    for i in range(key.length):
+        total = (total << 7 | total >> 57) + <uint64_t>key.words[i] * 0x9E3779B97F4A7C15ULL
+    return total * 0x9E3779B97F4A7C15ULL
+
+
+cdef inline Py_ssize_t first_way(uint64_t hashed) noexcept:
+    return (hashed >> (64 - SET_BITS)) * WAYS
+
+
+cdef bint matches(Entry entry, const Key* key, tuple options) except -1:
+    cdef Py_ssize_t size = key.length * sizeof(Py_ssize_t), i
+    if len(entry.words) != size or memcmp(<const char*>entry.words, key.words, size):
+        return False
+    for i in range(len(options)):
+        if not PyObject_RichCompareBool(options[i], entry.options[i], Py_EQ):
+            return False
+    return True
+
+
+cdef object find_plan(const Key* key, tuple options):
+    if key.length > MOST_WORDS:
+        return None
+    cdef uint64_t hashed = hash_of(key)
+    cdef Py_ssize_t way
+    cdef Entry entry
+    for way in range(first_way(hashed), first_way(hashed) + WAYS):
+        if hashes[way] == hashed:
+            entry = <Entry>entries[way]
+            if entry is not None and matches(entry, key, options):
+                return entry.plan
+    return None
+
+
+cdef int store_plan(const Key* key, tuple options, plan) except -1:
+    global stored
+    if key.length > MOST_WORDS:
+        return 0
+    cdef Entry entry = Entry.__new__(Entry)
+    entry.words = (<const char*>key.words)[:key.length * sizeof(Py_ssize_t)]
+    entry.options, entry.plan = options, plan
+    cdef uint64_t hashed = hash_of(key)
+    cdef Py_ssize_t way = first_way(hashed), free
+    stored = stored * 1664525 + 1013904223
+    way += (stored >> 16) % WAYS  # a full set loses an entry at random
+    for free in range(first_way(hashed), first_way(hashed) + WAYS):
+        if entries[free] is None:
+            way = free
+    hashes[way] = hashed
+    entries[way] = entry
+    return 0
+
+
+def clear():
+    entries[:] = [None] * len(entries)

@@ -1,0 +1,254 @@
+"""The entry points of the matrix products, compiled so that a tiny call stays cheap."""
+
+import operator
+
+import numpy as np
+
+from .._derivatives import ARGUMENTS, DoubleGradients, Gradients, TripleGradients
+from .._matmul import describe_flattened, describe_matmul
+
+from .dispatch cimport Operation, dispatch
+
+cdef tuple RESULT_TYPES = (None, Gradients, DoubleGradients, TripleGradients)
+cdef tuple NO_OUTS = tuple([(None,) * count for count in range(6)])
+
+
+cdef tuple operations(describe):
+    """One Operation for each order of derivative."""
+    return tuple([
+        Operation(
+            describe, ARGUMENTS[order], 3 if order else 2,
+            RESULT_TYPES[order]._fields if order else ("out",),
+        )
+        for order in range(4)
+    ])
+
+
+cdef tuple MATMUL = operations(describe_matmul)
+cdef tuple FLATTENED = operations(describe_flattened)
+
+
+cdef inline object product(tuple family, tuple options, x, y, out, alpha, beta):
+    return dispatch(<Operation>family[0], options, (x, y), (out,), alpha, beta)[0]
+
+
+cdef object derivative(tuple family, int order, tuple options, tuple operands, out, alpha, beta):
+    cdef Operation operation = <Operation>family[order]
+    cdef Py_ssize_t count = len(operation.out_names)
+    cdef tuple outs = <tuple>NO_OUTS[count] if out is None else one_each(out, "out", operation)
+    return tuple.__new__(
+        RESULT_TYPES[order], dispatch(operation, options, operands, outs, alpha, beta)
+    )
+
+
+cdef tuple one_each(values, str name, Operation operation):
+    expected = operation.out_names
+    if not isinstance(values, (tuple, list)):
+        raise TypeError(
+            f"{name} is of type {type(values).__name__}; expected a tuple with an entry for "
+            f"each of {expected}"
+        )
+    if len(values) != len(expected):
+        raise ValueError(f"{name} has {len(values)} entries; expected one for each of {expected}")
+    return tuple(values)
+
+
+cdef tuple needed(needs, tuple family, int order):
+    cdef tuple flags = one_each(needs, "needs", <Operation>family[order])
+    for flag in flags:
+        if flag is not True and flag is not False:
+            return tuple([truth(flag, "each entry of needs") for flag in flags])
+    return flags
+
+
+cdef inline object truth(flag, str name):
+    if flag is True or flag is False:
+        return flag
+    if not isinstance(flag, (int, np.integer, np.bool_)):
+        raise TypeError(f"{name} is of type {type(flag).__name__}; expected a bool")
+    return bool(flag)
+
+
+cdef inline tuple flags(transpose_x, transpose_y, needs, out_dtype):
+    return (
+        truth(transpose_x, "transpose_x"), truth(transpose_y, "transpose_y"), needs,
+        None if out_dtype is None else np.dtype(out_dtype),
+    )
+
+
+cdef object whole(count, str name):
+    if not hasattr(count, "__index__"):
+        raise TypeError(f"{name} is of type {type(count).__name__}; expected an integer")
+    return operator.index(count)
+
+
+cdef inline tuple counts(x_count, y_count, needs, out_dtype):
+    return (
+        x_count if type(x_count) is int else whole(x_count, "x_num_col_dims"),
+        y_count if type(y_count) is int else whole(y_count, "y_num_col_dims"), needs,
+        None if out_dtype is None else np.dtype(out_dtype),
+    )
+
+
+def matmul(
+    x, y, *, transpose_x=False, transpose_y=False, alpha=1, beta=0, out=None, out_dtype=None
+):
+    """Return ``alpha * op(x) @ op(y) + beta * out``.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Matrices, stacks of matrices or vectors, with the broadcasting and 1-D rules of
+        `numpy.matmul`.
+    transpose_x, transpose_y : bool
+        Swap the operand's last two axes. Ignored on a 1-D operand.
+    alpha, beta : scalar
+        They never widen the precision. A non-zero `beta` needs `out`; zero never reads it.
+    out : ndarray, optional
+        Any writable layout. It may overlap an operand, and its dtype acts as `out_dtype`.
+    out_dtype : dtype, optional
+        The result's dtype. A wider one widens the arithmetic too.
+
+    Returns
+    -------
+    ndarray or scalar
+        `out`, or else a new C-contiguous array.
+
+    Examples
+    --------
+    >>> pb.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0], transpose_x=True)
+    array([31., 42.])
+    """
+    return product(MATMUL, flags(transpose_x, transpose_y, None, out_dtype), x, y, out, alpha, beta)
+
+
+def matmul_grad(
+    x, y, dout, *, transpose_x=False, transpose_y=False, alpha=1, beta=0,
+    needs=(True, True), out=None,
+):
+    """Return the vector-Jacobian product of `matmul`: ``dout @ y^H`` and ``x^H @ dout``.
+
+    Parameters
+    ----------
+    x, y, transpose_x, transpose_y, alpha
+        As they were given to `matmul`.
+    dout : array_like
+        The cotangent, with exactly the shape of the product.
+    beta : scalar
+        Each result that has an `out` is added to `beta` times its contents.
+    needs : tuple of bool
+        One for each result. A result that is not needed is None and costs nothing.
+    out : tuple of ndarray or None, optional
+        One for each result; None asks for a new array.
+
+    Returns
+    -------
+    Gradients
+        ``(dx, dy)``. Each has its operand's shape and dtype: it is summed over broadcast
+        axes, real for a real operand, and None for an integer or bool one.
+
+    Examples
+    --------
+    >>> pb.matmul_grad([[1 + 2j]], [[3 + 4j]], [[1.0]])
+    Gradients(dx=array([[3.-4.j]]), dy=array([[1.-2.j]]))
+    """
+    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 1), None)
+    return derivative(MATMUL, 1, options, (x, y, dout), out, alpha, beta)
+
+
+def matmul_double_grad(
+    x, y, dout, ddx=None, ddy=None, *, transpose_x=False, transpose_y=False, alpha=1, beta=0,
+    needs=(True, True, True), out=None,
+):
+    """Return the vector-Jacobian product of `matmul_grad`, whose other parameters it shares.
+
+    Parameters
+    ----------
+    ddx, ddy : array_like, optional
+        The cotangents of dx and dy, in their shapes. None drops that one's terms.
+
+    Returns
+    -------
+    DoubleGradients
+        ``(dx, dy, ddout)``: ``dout @ ddy^H``, ``ddx^H @ dout`` and ``ddx @ y + x @ ddy``.
+        A result with no terms left is zeros.
+
+    Examples
+    --------
+    >>> pb.matmul_double_grad([2.0], [3.0], 5.0, [7.0], [11.0])
+    DoubleGradients(dx=array([55.]), dy=array([35.]), ddout=np.float64(43.0))
+    """
+    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 2), None)
+    return derivative(MATMUL, 2, options, (x, y, dout, ddx, ddy), out, alpha, beta)
+
+
+def matmul_triple_grad(
+    x, y, dout, ddx=None, ddy=None, d_dx=None, d_dy=None, d_ddout=None, *,
+    transpose_x=False, transpose_y=False, alpha=1, beta=0,
+    needs=(True, True, True, True, True), out=None,
+):
+    """Return the vector-Jacobian product of `matmul_double_grad`, whose other parameters it shares.
+
+    Parameters
+    ----------
+    d_dx, d_dy, d_ddout : array_like, optional
+        The cotangents of its three results, in their shapes. None drops that one's terms.
+
+    Returns
+    -------
+    TripleGradients
+        ``(d_x, d_y, d_dout, d_ddx, d_ddy)``. If `ddx` or `ddy` is None, its gradient is
+        taken at zero and has the dtype of `x` or `y`.
+
+    Examples
+    --------
+    >>> pb.matmul_triple_grad([2.0], [3.0], 5.0, [7.0], [11.0], [13.0], [17.0], 19.0).d_ddx
+    array([142.])
+    """
+    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 3), None)
+    operands = (x, y, dout, ddx, ddy, d_dx, d_dy, d_ddout)
+    return derivative(MATMUL, 3, options, operands, out, alpha, beta)
+
+
+def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, out_dtype=None):
+    """Multiply two arrays, each read as one matrix.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Of rank 2 or more.
+    x_num_col_dims, y_num_col_dims : int
+        How many leading axes make the matrix's rows, from 1 to the rank less one. Only the
+        two inner sizes must agree, not their factors.
+    out, out_dtype
+        As in `matmul`.
+
+    Returns
+    -------
+    ndarray
+        Of shape ``x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:]``.
+
+    Examples
+    --------
+    >>> pb.matmul_with_flatten(np.ones((5, 2, 3)), np.ones((6, 4, 7))).shape
+    (5, 4, 7)
+    """
+    options = counts(x_num_col_dims, y_num_col_dims, None, out_dtype)
+    return product(FLATTENED, options, x, y, out, 1, 0)
+
+
+def matmul_with_flatten_grad(
+    x, y, dout, x_num_col_dims=1, y_num_col_dims=1, *, needs=(True, True)
+):
+    """Return the vector-Jacobian product of `matmul_with_flatten`, as `matmul_grad` does."""
+    options = counts(x_num_col_dims, y_num_col_dims, needed(needs, FLATTENED, 1), None)
+    return derivative(FLATTENED, 1, options, (x, y, dout), None, 1, 0)
+
+
+def matmul_with_flatten_double_grad(
+    x, y, dout, ddx=None, ddy=None, x_num_col_dims=1, y_num_col_dims=1, *,
+    needs=(True, True, True),
+):
+    """Return the second derivative of `matmul_with_flatten`, as `matmul_double_grad` does."""
+    options = counts(x_num_col_dims, y_num_col_dims, needed(needs, FLATTENED, 2), None)
+    return derivative(FLATTENED, 2, options, (x, y, dout, ddx, ddy), None, 1, 0)

@@ -1,0 +1,164 @@
+"""Finds the cheapest route: a kernel, which operand it takes as a, and which sides it packs."""
+
+from .blas cimport BlasMatrix, describe_for_blas
+from .blocking cimport choose_blocks, fit_scratch, sum_is_long
+from .contraction cimport (
+    BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, Side, operand_count, side_of,
+    spans,
+)
+from .conversion cimport element_bytes, same_format
+from .costs cimport choose_repeats, choose_tile, estimate_cycles
+from .isa cimport kernels_for
+from .kernel_set cimport DOT, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
+from .layout cimport Layout, form_chains, lay_out
+from .tuning cimport COPY_CYCLES, GOOD_ENOUGH_CYCLES
+
+KERNEL_NAMES = ("tile", "dot", "lanes", "gemm", "gemv")
+
+cdef int preferred_kernel = -1, preferred_packs = -1, preferred_mirror = -1
+
+
+def prefer(kernel=None, packs=None, mirrored=None):
+    """Make new plans take this route wherever it is possible, to test or time it.
+
+    `packs` names the sides to pack, as in "ac".
+    """
+    global preferred_kernel, preferred_packs, preferred_mirror
+    preferred_kernel = -1 if kernel is None else KERNEL_NAMES.index(kernel)
+    preferred_packs = -1 if packs is None else sum([1 << "cab".index(side) for side in packs])
+    preferred_mirror = -1 if mirrored is None else mirrored
+
+
+cdef int missed_preferences(int kernel, int packs, int mirrored) noexcept nogil:
+    return (
+        4 * (0 <= preferred_kernel != kernel)
+        + 2 * (0 <= preferred_packs != packs)
+        + (0 <= preferred_mirror != mirrored)
+    )
+
+
+cdef void mirror(Contraction* contraction) noexcept nogil:
+    """Exchange a with b, and so M with N."""
+    cdef int a, index
+    cdef Axis* axis
+    for a in range(1, operand_count(contraction), 2):
+        contraction.operands[a], contraction.operands[a + 1] = (
+            contraction.operands[a + 1], contraction.operands[a]
+        )
+        for index in range(contraction.rank):
+            axis = contraction.axes + index
+            axis.strides[a], axis.strides[a + 1] = axis.strides[a + 1], axis.strides[a]
+    for index in range(contraction.rank):
+        axis = contraction.axes + index
+        axis.role = N if axis.role == M else M if axis.role == N else axis.role
+
+
+cdef int required_packs(const Contraction* contraction) noexcept nogil:
+    cdef int packs = contraction.unusual_scalars or contraction.keeps_real_part
+    cdef int operand
+    for operand in range(operand_count(contraction)):
+        if not same_format(contraction.operands[operand].format, contraction.format):
+            packs |= 1 << side_of(operand)
+    return packs
+
+
+cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
+    """Whether the contraction has the axes that this kernel is for."""
+    cdef bint[4] has = [False, False, False, False]
+    cdef int index
+    for index in range(contraction.rank):
+        has[contraction.axes[index].role] = True
+    if kernel == LANES:
+        return has[BATCH]
+    if kernel == GEMV:
+        return has[M] and has[K] and not has[N]
+    if kernel == GEMM:
+        return has[M] and has[N]
+    return kernel == TILE or has[K]
+
+
+cdef bint plan_route(
+    Route* route, const Contraction* contraction, Kernel kernel, int packs,
+    Py_ssize_t scratch_limit,
+) noexcept nogil:
+    """Work out a route and its cost; return whether it is possible."""
+    cdef Layout layouts[MOST_OPERANDS]
+    cdef BlasMatrix matrix
+    cdef int side, operand
+    route.kernel = kernel
+    for side in range(3):
+        route.packs[side] = packs >> side & 1
+    form_chains(route, contraction)
+
+    cdef int along = N if kernel == TILE else K if kernel == DOT else BATCH if kernel == LANES else M
+    route.kernels = kernels_for(
+        contraction.format.part_bytes,
+        min(route.totals[along], 1024) * element_bytes(contraction.format),
+    )
+    if kernel < GEMM:
+        choose_tile(route, contraction)
+    choose_blocks(route, contraction)
+
+    route.output = BUFFERED if route.packs[C] else DIRECT
+    if (
+        contraction.unusual_scalars
+        or route.packs[C] and contraction.accumulates
+        or contraction.keeps_real_part and contraction.operands[0].format.parts == 2
+    ):
+        route.output = WIDE
+    fit_scratch(route, contraction, scratch_limit)
+    if route.output != WIDE and sum_is_long(route, contraction):
+        route.output = WIDE
+        route.packs[C] = True
+        fit_scratch(route, contraction, scratch_limit)
+    if kernel < GEMM:
+        choose_repeats(route, contraction)
+
+    for operand in range(operand_count(contraction)):
+        lay_out(layouts + operand, contraction, route, operand)
+        if kernel >= GEMM and not describe_for_blas(
+            &matrix, layouts + operand, contraction, route, operand
+        ):
+            return False
+    route.cycles = estimate_cycles(route, contraction, layouts)
+    return True
+
+
+cdef double least_packing_cycles(const Contraction* contraction, int packs) noexcept nogil:
+    cdef double cycles = 0, elements
+    cdef int side, index
+    for side in range(3):
+        if packs >> side & 1:
+            elements = 1
+            for index in range(contraction.rank):
+                if spans(side, contraction.axes[index].role):
+                    elements *= contraction.axes[index].size
+            cycles += COPY_CYCLES + elements * element_bytes(contraction.format) / 32
+    return cycles
+
+
+cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_limit) except -1:
+    """Find the best route, and leave the contraction mirrored if that route takes it so."""
+    cdef Route route
+    cdef int mirrored, kernel, packs, required, missed, best_missed = 8, best_mirrored = 0
+    for mirrored in range(2):
+        required = required_packs(contraction)
+        for kernel in range(KERNELS):
+            if not suits(kernel, contraction):
+                continue
+            for packs in range(8):
+                missed = missed_preferences(kernel, packs, mirrored)
+                if packs & required != required or missed > best_missed:
+                    continue
+                if missed == best_missed and best.cycles < max(
+                    GOOD_ENOUGH_CYCLES, least_packing_cycles(contraction, packs)
+                ):
+                    continue
+                if plan_route(&route, contraction, kernel, packs, scratch_limit) and (
+                    missed < best_missed or route.cycles < best.cycles
+                ):
+                    best[0], best_missed, best_mirrored = route, missed, mirrored
+        mirror(contraction)
+    if best_mirrored:
+        mirror(contraction)
+    return 0

@@ -1,0 +1,8 @@
+cdef class Scratch:
+    cdef void* allocation
+    cdef char* data  # aligned to a cache line
+    cdef Py_ssize_t capacity, used
+
+
+cdef Scratch borrow(Py_ssize_t size)
+cdef void give_back(Scratch scratch) noexcept

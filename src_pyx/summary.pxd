@@ -1,0 +1,4 @@
+from .nest cimport Nest
+
+
+cdef object summarise(const Nest* nest)

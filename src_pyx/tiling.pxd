@@ -1,0 +1,31 @@
+from .contraction cimport Contraction, Route
+from .kernel_set cimport TileCall, TileKernel
+from .layout cimport Layout
+
+
+# One of the three loops over a block's register tiles.
+cdef struct TileLoop:
+    int dimension
+    int tile
+    Py_ssize_t a, b, c  # strides of one element
+
+
+# How one pair's blocks are covered with tiles. The first loop is the kernel's own.
+cdef struct Tiling:
+    TileCall call
+    TileLoop loops[3]
+    int row_loop, column_loop
+    int vector_loop  # -1 if vectors run along K
+    int element_bytes, vector_bytes, column_shift
+    const TileKernel* kernels  # [rows][columns][partial]
+
+
+cdef void plan_tiling(
+    Tiling* tiling, const Contraction* contraction, const Route* route, const Layout* layouts,
+    int pair,
+) noexcept nogil
+
+cdef void multiply_with_tiles(
+    const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
+    const char* a, const char* b, char* c,
+) noexcept nogil

@@ -1,0 +1,104 @@
+"""Covers one block of a product with register tiles."""
+
+from .blocking cimport tile_extent
+from .contraction cimport BATCH, K, K2, M, N
+from .conversion cimport element_bytes
+from .kernel_set cimport DOT, LANES, MOST_COLUMNS, TILE
+
+
+cdef void plan_tiling(
+    Tiling* tiling, const Contraction* contraction, const Route* route, const Layout* layouts,
+    int pair,
+) noexcept nogil:
+    cdef const Py_ssize_t* a = &layouts[2 * pair + 1].strides[0]
+    cdef const Py_ssize_t* b = &layouts[2 * pair + 2].strides[0]
+    cdef const Py_ssize_t* c = &layouts[0].strides[0]
+    cdef TileCall* call = &tiling.call
+    cdef int[3] order = [M, N, BATCH]
+    cdef int place, dimension
+    if route.repeats == N:
+        order = [N, M, BATCH]
+    elif route.repeats == BATCH:
+        order = [BATCH, N, M]
+
+    tiling.vector_loop = -1
+    for place in range(3):
+        dimension = order[place]
+        tiling.loops[place] = TileLoop(
+            dimension, tile_extent(route, contraction, dimension),
+            a[dimension], b[dimension], c[dimension],
+        )
+        if dimension == M:
+            tiling.row_loop = place
+        if dimension == N:
+            tiling.column_loop = place
+        if dimension == (BATCH if route.kernel == LANES else N) and route.kernel != DOT:
+            tiling.vector_loop = place
+    tiling.element_bytes = element_bytes(contraction.format)
+    tiling.vector_bytes = route.kernels.vector_bytes
+    tiling.column_shift = 0
+    while route.kernel == TILE and tiling.element_bytes << tiling.column_shift < tiling.vector_bytes:
+        tiling.column_shift += 1
+    tiling.kernels = route.kernels.tiles[route.kernel][contraction.format.parts - 1][0][0]
+
+    call.a_row, call.b_column, call.c_row, call.c_column = (
+        a[M], b[N], c[M], c[N]
+    )
+    call.a_k, call.b_k, call.a_k2, call.b_k2 = a[K], b[K], a[K2], b[K2]
+    call.a_next = tiling.loops[0].a * tiling.loops[0].tile
+    call.b_next = tiling.loops[0].b * tiling.loops[0].tile
+    call.c_next = tiling.loops[0].c * tiling.loops[0].tile
+    call.conjugation = (
+        contraction.operands[2 * pair + 1].conjugated
+        + 2 * contraction.operands[2 * pair + 2].conjugated
+    )
+
+
+cdef inline void run_tiles(
+    const Tiling* tiling, TileCall* call, const Py_ssize_t* sizes,
+    const char* a, const char* b, char* c, Py_ssize_t count,
+) noexcept nogil:
+    cdef Py_ssize_t along = call.k if tiling.vector_loop < 0 else sizes[tiling.vector_loop]
+    cdef Py_ssize_t columns = ((sizes[tiling.column_loop] - 1) >> tiling.column_shift) + 1
+    call.tail = along * tiling.element_bytes & (tiling.vector_bytes - 1)
+    tiling.kernels[
+        (sizes[tiling.row_loop] * (MOST_COLUMNS + 1) + columns) * 2 + (call.tail != 0)
+    ](call, a, b, c, count)
+
+
+cdef void multiply_with_tiles(
+    const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
+    const char* a, const char* b, char* c,
+) noexcept nogil:
+    cdef TileCall call = tiling.call
+    call.k, call.k2 = extents[K], extents[K2]
+    call.alpha, call.beta = alpha, beta
+    call.accumulates = beta != 0
+    call.scales = alpha != 1 or beta != 0
+
+    cdef const TileLoop* inner = &tiling.loops[0]
+    cdef const TileLoop* middle = inner + 1
+    cdef const TileLoop* outer = inner + 2
+    cdef Py_ssize_t count = extents[inner.dimension] // inner.tile
+    cdef Py_ssize_t covered = count * inner.tile
+    cdef Py_ssize_t sizes[3]
+    cdef Py_ssize_t i = 0, j, in_a, in_b, in_c
+    while i < extents[outer.dimension]:
+        sizes[2] = min(outer.tile, extents[outer.dimension] - i)
+        j = 0
+        while j < extents[middle.dimension]:
+            sizes[1] = min(middle.tile, extents[middle.dimension] - j)
+            in_a = i * outer.a + j * middle.a
+            in_b = i * outer.b + j * middle.b
+            in_c = i * outer.c + j * middle.c
+            if count:
+                sizes[0] = inner.tile
+                run_tiles(tiling, &call, sizes, a + in_a, b + in_b, c + in_c, count)
+            sizes[0] = extents[inner.dimension] - covered
+            if sizes[0]:
+                run_tiles(
+                    tiling, &call, sizes, a + in_a + covered * inner.a,
+                    b + in_b + covered * inner.b, c + in_c + covered * inner.c, 1,
+                )
+            j += middle.tile
+        i += outer.tile

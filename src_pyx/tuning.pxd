@@ -1,0 +1,37 @@
+# Every tuned number of the CPU engine. Costs are cycles, measured on one AMD Zen 3 core.
+
+cdef enum:
+    # Blocks
+    STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1
+    PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
+    LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
+    STREAMED_ROWS = 16            # rows of a wide b read side by side when it is used only once
+    GEMM_SIDE = 2048
+    GEMM_DEPTH = 1024
+    SLICE_BYTES = 96 * 1024       # data that the steps of one call share before moving on
+    SCRATCH_BYTES = 10 * 1024 * 1024  # for each thread, before padding and shared sums
+
+    # Accuracy: the longest run of additions at each level of a sum
+    TERMS_IN_REGISTER = 256
+    TERMS_IN_DOT_GEMV = 4096
+    BLOCKS_IN_SINGLE = 64
+    BLOCKS_IN_DOUBLE = 1024
+
+    # Threads
+    CYCLES_PER_THREAD = 30000     # less work than this does not repay a thread
+    CYCLES_WITH_GIL = 15000
+    CYCLES_PER_WAVE = 150000000   # between checks for Ctrl-C
+    BLOCKS_PER_THREAD = 12        # with fewer, the count must divide evenly
+    SPLIT_SUM_ELEMENTS = 32768    # the largest result whose sum is shared among threads
+
+    # Costs that choose the route
+    BLOCK_CYCLES = 80
+    CALL_CYCLES = 20
+    TILE_CYCLES = 6
+    COPY_CYCLES = 100
+    COPY_RUN_CYCLES = 16
+    BLAS_CALL_CYCLES = 600
+    GEMM_PERCENT_OF_PEAK = 96
+    TILE_PERCENT_OF_PEAK = 94
+    BYTES_PER_CYCLE = 16
+    GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap

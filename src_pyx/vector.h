@@ -1,0 +1,137 @@
+/* Vector primitives and CPU detection: all the C in phiblas.
+ *
+ * A kernel module is compiled with PB_REAL (float or double) and PB_BYTES (16, 32 or 64).
+ * Sizes are in bytes, and no pointer needs any alignment. */
+#ifndef PHIBLAS_VECTOR_H
+#define PHIBLAS_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#define PB_INLINE static inline __attribute__((always_inline))
+
+#ifdef __x86_64__
+#define pb_cpu_supports(feature) __builtin_cpu_supports(feature)
+#else
+#define pb_cpu_supports(feature) 0
+#endif
+#define pb_cpu_has_avx2() (pb_cpu_supports("avx2") && pb_cpu_supports("fma"))
+#define pb_cpu_has_avx512()                                                                   \
+    (pb_cpu_supports("avx512f") && pb_cpu_supports("avx512vl") && pb_cpu_supports("avx512bw") \
+     && pb_cpu_supports("avx512dq"))
+
+#ifdef _OPENMP
+#include <omp.h>
+#define PB_OPENMP 1
+#define pb_openmp_threads() omp_get_max_threads()
+#else
+#define PB_OPENMP 0
+#define pb_openmp_threads() 1
+#endif
+
+#ifdef PB_REAL
+typedef PB_REAL pb_real;
+typedef pb_real pb_vec __attribute__((vector_size(PB_BYTES)));
+typedef float pb_f32s __attribute__((vector_size(PB_BYTES)));
+typedef double pb_f64s __attribute__((vector_size(PB_BYTES)));
+typedef int32_t pb_i32s __attribute__((vector_size(PB_BYTES)));
+typedef int64_t pb_i64s __attribute__((vector_size(PB_BYTES)));
+
+#define PB_COUNT_2 0, 1
+#define PB_COUNT_4 PB_COUNT_2, 2, 3
+#define PB_COUNT_8 PB_COUNT_4, 4, 5, 6, 7
+#define PB_COUNT_16 PB_COUNT_8, 8, 9, 10, 11, 12, 13, 14, 15
+#if PB_BYTES == 16
+#define PB_LANES_32 ((pb_i32s){PB_COUNT_4})
+#define PB_LANES_64 ((pb_i64s){PB_COUNT_2})
+#elif PB_BYTES == 32
+#define PB_LANES_32 ((pb_i32s){PB_COUNT_8})
+#define PB_LANES_64 ((pb_i64s){PB_COUNT_4})
+#else
+#define PB_LANES_32 ((pb_i32s){PB_COUNT_16})
+#define PB_LANES_64 ((pb_i64s){PB_COUNT_8})
+#endif
+
+PB_INLINE pb_vec pb_splat(pb_real value) { return value - (pb_vec){0}; }
+
+PB_INLINE pb_vec pb_load_splat(const char *from) {
+    pb_real value;
+    memcpy(&value, from, sizeof value);
+    return pb_splat(value);
+}
+
+PB_INLINE pb_vec pb_load(const char *from) {
+    pb_vec value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+/* Stores the first `bytes` of a vector, a constant power of two. */
+PB_INLINE void pb_store(char *to, pb_vec value, int bytes) {
+#define PB_STORE_AS(size)                                              \
+    if (bytes == size) {                                               \
+        typedef float piece __attribute__((vector_size(size)));        \
+        union { pb_vec whole; piece first; } parts = {.whole = value}; \
+        piece first = parts.first;                                     \
+        memcpy(to, &first, size);                                      \
+    }
+    if (bytes == 4) { float first = ((pb_f32s)value)[0]; memcpy(to, &first, 4); }
+    if (bytes == 8) { double first = ((pb_f64s)value)[0]; memcpy(to, &first, 8); }
+    PB_STORE_AS(16) PB_STORE_AS(32) PB_STORE_AS(64)
+}
+
+/* pb_load_first reads the first bytes of a vector, and no others; the rest is zero. */
+#if PB_BYTES == 64 && defined(__AVX512F__)
+#include <immintrin.h>
+typedef __mmask16 pb_mask;
+PB_INLINE pb_mask pb_first(int bytes) { return (pb_mask)((1u << (bytes / 4)) - 1); }
+PB_INLINE pb_vec pb_load_first(const char *from, pb_mask mask) {
+    return (pb_vec)_mm512_maskz_loadu_ps(mask, from);
+}
+#elif PB_BYTES == 32 && defined(__AVX2__)
+#include <immintrin.h>
+typedef pb_i32s pb_mask;
+PB_INLINE pb_mask pb_first(int bytes) { return PB_LANES_32 * 4 < bytes; }
+PB_INLINE pb_vec pb_load_first(const char *from, pb_mask mask) {
+    return (pb_vec)_mm256_maskload_ps((const float *)from, (__m256i)mask);
+}
+#else
+typedef int pb_mask;
+PB_INLINE pb_mask pb_first(int bytes) { return bytes / (int)sizeof(pb_real); }
+PB_INLINE pb_vec pb_load_first(const char *from, pb_mask lanes) {
+    pb_vec value = {0};
+    for (int lane = 0; lane < PB_BYTES / (int)sizeof(pb_real); lane++)
+        if (lane == 0 || lane < lanes) value[lane] = pb_load_splat(from + lane * sizeof(pb_real))[0];
+    return value;
+}
+#endif
+
+#ifdef __clang__
+#define PB_SHUFFLE(a, b, picks) ({                                                  \
+    __auto_type pick = (picks); __auto_type picked = (a);                           \
+    enum { lanes = sizeof pick / sizeof pick[0] };                                  \
+    _Pragma("unroll") for (int lane = 0; lane < lanes; lane++)                      \
+        picked[lane] = pick[lane] < lanes ? (a)[pick[lane]] : (b)[pick[lane] - lanes]; \
+    picked; })
+#else
+#define PB_SHUFFLE __builtin_shuffle
+#endif
+
+/* Lane numbers for pb_zip, with `span` lanes in a group and `all` in a vector. */
+#define PB_ZIP_PICKS(lanes, span, all, odd) \
+    ((lanes & ~(span)) + (odd) * (span) + (lanes & (span)) * ((all) / (span)))
+
+/* In groups of `bytes`, a constant: (a0 b0 a2 b2 ...), or with `odd` (a1 b1 a3 b3 ...). */
+PB_INLINE pb_vec pb_zip(pb_vec a, pb_vec b, int bytes, int odd) {
+    if (bytes == 4)
+        return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)b, PB_ZIP_PICKS(PB_LANES_32, 1, PB_BYTES / 4, odd));
+    return (pb_vec)PB_SHUFFLE((pb_f64s)a, (pb_f64s)b, PB_ZIP_PICKS(PB_LANES_64, bytes / 8, PB_BYTES / 8, odd));
+}
+
+/* In groups of `bytes`, a constant: (a1 a0 a3 a2 ...). */
+PB_INLINE pb_vec pb_swap(pb_vec a, int bytes) {
+    if (bytes == 4) return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)a, PB_LANES_32 ^ 1);
+    return (pb_vec)PB_SHUFFLE((pb_f64s)a, (pb_f64s)a, PB_LANES_64 ^ (bytes / 8));
+}
+#endif /* PB_REAL */
+#endif
