@@ -48,7 +48,7 @@ def native_module(name: str, compile_flags: list[str], link_flags: list[str]) ->
         include_dirs=[str(SOURCES), numpy.get_include()],
         depends=[str(SOURCES / "vector.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=["-g0", *compile_flags],
+        extra_compile_args=["-O3", "-g0", *compile_flags],
         extra_link_args=link_flags,
     )
 
@@ -57,7 +57,7 @@ def engine_module(name: str) -> Extension:
     # On macOS a second OpenMP runtime beside PyTorch's crashes the process.
     use_openmp = os.environ.get("PHIBLAS_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
     openmp = ["-fopenmp"] if use_openmp else []
-    return native_module(name, ["-O3" if name == "conversion" else "-O2", *openmp], openmp)
+    return native_module(name, openmp, openmp)
 
 
 def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
@@ -67,10 +67,10 @@ def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
     rendered.write_text(Tempita.sub(template.read_text(), real_bytes=real_bytes, **isa._asdict()))
     shutil.copystat(template, rendered)
     flags = [
-        "-O3",
         "-ffp-contract=fast",
         "--param=max-completely-peeled-insns=4000",
         "--param=max-completely-peel-times=32",
+        "--param=max-peel-branches=200",
         "-DCYTHON_INLINE=inline __attribute__((always_inline))",
         f"-DPB_REAL={real}",
         f"-DPB_BYTES={isa.vector_bytes}",
@@ -89,7 +89,13 @@ setup(
     ext_modules=cythonize(
         modules,
         include_path=[str(STAGE)],
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+        compiler_directives={
+            "language_level": 3,
+            "auto_pickle": False,
+            "boundscheck": False,
+            "cdivision": True,
+            "wraparound": False,
+        },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

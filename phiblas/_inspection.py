@@ -24,13 +24,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dispa
     """
     if getattr(function, "__module__", None) != products.__name__:
         raise TypeError(f"function is {function!r}; expected a phiblas product or gradient")
-    plans: list[dispatch.Plan] = []
-    token = dispatch.explained.set(plans)
-    try:
-        function(*args, **kwargs)
-    finally:
-        dispatch.explained.reset(token)
-    return plans[-1]
+    return dispatch.plan_of(function, args, kwargs)
 
 
 def show_config() -> None:

@@ -4,10 +4,10 @@ from .contraction cimport (
     A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, spans,
 )
 from .conversion cimport element_bytes
-from .kernel_set cimport GEMM, GEMV, LANES, TILE
+from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
     BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES,
-    PANEL_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
+    PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
     TERMS_IN_REGISTER,
 )
 
@@ -21,9 +21,11 @@ cdef Py_ssize_t tile_extent(
         return 8 if dimension == M or dimension == N else 1
     if dimension == M:
         return route.rows
+    if dimension == N and route.kernel == GATHER:
+        return min(route.columns * lanes, MOST_GATHERED // contraction.format.parts)
     if dimension == N:
         return route.columns * (lanes if route.kernel == TILE else 1)
-    if dimension == (BATCH if route.kernel == LANES else K) and route.kernel != TILE:
+    if dimension == BATCH and route.kernel == LANES or dimension == K and route.kernel == DOT:
         return lanes
     return 1
 
@@ -80,9 +82,21 @@ cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept
     )
 
 
+cdef bint passes_once(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether one kernel call does a whole block, which then need not stay in L1."""
+    return (
+        route.kernel < GEMM
+        and contraction.pairs == 1
+        and not (route.packs[A] or route.packs[B] or route.packs[C])
+        and route.totals[N] <= tile_extent(route, contraction, N)
+        and (route.totals[M] <= route.rows or route.totals[BATCH] == 1)
+    )
+
+
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(contraction.format)
     cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
+    cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
     cdef Py_ssize_t m, n, k, item
     if streams_b(route, contraction):
         terms = STREAMED_ROWS
@@ -98,14 +112,14 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
         n = cut(route, contraction, N, panel // max(k, STREAMED_ROWS))
         # Rows of a small shared matrix's product stream through L1, like a stack.
         if n * k * element * 4 <= STACK_BYTES:
-            m = cut(route, contraction, M, STACK_BYTES // (element * (n + k)))
+            m = cut(route, contraction, M, stack // (element * (n + k)))
         else:
             m = cut(route, contraction, M, 2 * panel // max(k, n))
     item = (m * k + k * n + m * n) * element
     if route.kernel == LANES:
         cut(route, contraction, BATCH, max(LANES_BYTES // item, 256 // element))
     else:
-        cut(route, contraction, BATCH, STACK_BYTES // item)
+        cut(route, contraction, BATCH, stack // item)
 
 
 cdef Py_ssize_t count_blocks(

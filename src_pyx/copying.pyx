@@ -63,7 +63,7 @@ cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noex
             method.piece[written] = method.piece[read] = side
             method.move.target_row = box.axes[read].target
             method.move.source_row = box.axes[written].source
-            method.piece_cycles = side * (1.2 + 0.15 * side)
+            method.piece_cycles = side * (1.6 + 0.15 * side)
 
     cdef Py_ssize_t longest = 0, pieces
     for i in range(box.rank):

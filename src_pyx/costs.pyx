@@ -4,54 +4,67 @@ from .blocking cimport blocks_between_flushes, count_blocks, tile_extent
 from .contraction cimport (
     A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, side_of, spans,
 )
-from .conversion cimport element_bytes
+from .conversion cimport Format, element_bytes
 from .copying cimport Box, copy_cycles
-from .kernel_set cimport DOT, GEMM, GEMV, LANES, MOST_COLUMNS, TILE, Kernel
+from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
-    BLAS_CALL_CYCLES, BLOCK_CYCLES, CALL_CYCLES, GEMM_PERCENT_OF_PEAK, STACK_BYTES, TILE_CYCLES,
-    TILE_PERCENT_OF_PEAK,
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, BYTES_PER_CYCLE, CACHE_LINE, CALL_CYCLES, GEMM_PERCENT_OF_PEAK,
+    PANEL_BYTES, STACK_BYTES, TILE_CYCLES,
 )
 
 cdef enum:
     FMA_LATENCY = 4
 
+cdef double UNALIGNED_LOAD = 1.5  # NumPy aligns to 16 bytes, so many vectors cross a cache line
+
+cdef extern from *:
+    int popcount "__builtin_popcount"(unsigned int bits) nogil
+
 
 cdef double tile_cycles(
-    Kernel kernel, int rows, int columns, int parts, double steps
+    const Route* route, Format format, int rows, int width, double steps, double b_load
 ) noexcept nogil:
-    cdef int sums = rows * columns * parts
-    cdef int loads = rows * parts + columns
-    cdef double step = max(0.5 * max(sums, loads), 0.2 * (sums + loads + 4))
+    """A tile `width` elements wide; a vector load from b costs as much as `b_load` loads."""
+    cdef int size = width * element_bytes(format), vector = route.kernels.vector_bytes
+    cdef int columns = ceiling(size, vector) if route.kernel <= GATHER else width
+    cdef int sums = rows * columns * format.parts
+    cdef double loads = rows * format.parts + columns * b_load, shuffles = 0
+    cdef double stores = rows * columns
+    if route.kernel == GATHER:
+        loads, shuffles = rows * format.parts + 1.2 * width, width - columns
+    elif route.kernel != TILE:
+        loads, shuffles = (rows + columns) * b_load, rows * 2 * (format.parts - 1)
+    if route.kernel == DOT:
+        stores = 1.25 * rows * columns + 2 * columns
+    elif route.kernel != LANES and size % vector:
+        stores += rows * (popcount(size % vector) - 1)
+    cdef double step = max(0.5 * max(sums, loads), 0.22 * (sums + loads + shuffles + 2))
+    step += 0.05 * loads + 0.2 * shuffles
     # Short sums overlap with the next tile's; long ones wait for their own additions.
-    cdef double latency = 1 if kernel == DOT and sums <= 2 else FMA_LATENCY
-    cdef double finish = TILE_CYCLES + sums
-    if kernel == DOT:
-        finish += 0.75 * sums + 3 * columns
-    return finish + max(step * steps, latency * (steps - 6))
+    cdef double latency = 1 if route.kernel == DOT and sums <= 2 else FMA_LATENCY
+    return TILE_CYCLES + stores * (0.5 + 0.5 * format.parts) + max(step * steps, latency * (steps - 6))
 
 
 cdef double item_cycles(
-    const Route* route, const Contraction* contraction, const Py_ssize_t* extents
+    const Route* route, const Contraction* contraction, const Py_ssize_t* extents, double b_load
 ) noexcept nogil:
     """One matrix of the batch (for LANES, one vector of them), in whole tiles and edge tiles."""
-    cdef int lanes = route.kernels.vector_bytes // element_bytes(contraction.format)
-    cdef Py_ssize_t m = extents[M]
-    cdef Py_ssize_t n = ceiling(extents[N], lanes if route.kernel == TILE else 1)
-    cdef double steps = ceiling(extents[K], lanes if route.kernel == DOT else 1)
+    cdef Py_ssize_t m = extents[M], n = extents[N], width = tile_extent(route, contraction, N)
+    cdef double steps = ceiling(extents[K], tile_extent(route, contraction, K))
     cdef Py_ssize_t[2] rows = [route.rows, m % route.rows]
-    cdef Py_ssize_t[2] columns = [route.columns, n % route.columns]
+    cdef Py_ssize_t[2] widths = [width, n % width]
     cdef double[2] row_tiles = [m // route.rows, 1]
-    cdef double[2] column_tiles = [n // route.columns, 1]
+    cdef double[2] column_tiles = [n // width, 1]
     cdef double cycles = 0
     cdef int i, j
     if extents[K2] > 1:
-        steps = (steps + 0.5) * extents[K2]
+        steps = (steps + 0.3) * extents[K2]
     for i in range(2):
         for j in range(2):
-            if rows[i] and columns[j]:
+            if rows[i] and widths[j] and column_tiles[j]:
                 cycles += row_tiles[i] * column_tiles[j] * tile_cycles(
-                    route.kernel, rows[i], columns[j], contraction.format.parts, steps
+                    route, contraction.format, rows[i], widths[j], steps, b_load
                 )
     return cycles
 
@@ -71,7 +84,7 @@ cdef void choose_tile(Route* route, const Contraction* contraction) noexcept nog
         if most_rows[columns] == 0:
             break
         route.rows, route.columns = ceiling(m, ceiling(m, most_rows[columns])), columns
-        cycles = item_cycles(route, contraction, extents)
+        cycles = item_cycles(route, contraction, extents, UNALIGNED_LOAD)
         if columns == 1 or cycles < best:
             best, best_rows, best_columns = cycles, route.rows, columns
         if tile_extent(route, contraction, N) >= extents[N]:
@@ -100,6 +113,12 @@ cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept 
         route.repeats = M  # a column of b's tiles stays in L1
 
 
+cdef bint outgrows_l1(Py_ssize_t rows, Py_ssize_t stride) noexcept nogil:
+    """Rows that are a multiple of a large power of two apart fall into few sets of the cache."""
+    cdef Py_ssize_t alignment = min(max(stride & -stride, 128), 4096)
+    return rows * alignment > STACK_BYTES
+
+
 cdef double vector_block_cycles(
     const Route* route, const Contraction* contraction, const Layout* layouts
 ) noexcept nogil:
@@ -107,13 +126,28 @@ cdef double vector_block_cycles(
     cdef double down = tiles_along(route, contraction, M)
     cdef double across = tiles_along(route, contraction, N)
     cdef double calls = items * down * across / tiles_along(route, contraction, route.repeats)
-    cdef double cycles = item_cycles(route, contraction, route.extents)
+    cdef double cycles = item_cycles(
+        route, contraction, route.extents, 1 if route.packs[B] else UNALIGNED_LOAD
+    )
+    if route.kernel <= GATHER and not route.packs[B] and down > 1 and outgrows_l1(
+        route.extents[K] * route.extents[K2], layouts[B].strides[K]
+    ):
+        cycles *= 1.15
     cdef const Py_ssize_t* a_strides = &layouts[A].strides[0]
     cdef double a_elements = route.extents[M] * route.extents[K] * route.extents[K2]
+    if a_elements * element_bytes(contraction.format) > PANEL_BYTES // 2 and (
+        route.extents[K] * route.extents[K2] < route.totals[K] * route.totals[K2]
+        and route.extents[N] < route.totals[N]
+    ):
+        cycles *= 1.12  # a and c then come from L3, where gemm's packing pays
+    if route.kernel <= GATHER and distance(a_strides[K]) >= CACHE_LINE and (
+        a_elements * element_bytes(contraction.format) > STACK_BYTES
+    ):
+        cycles *= 1.08  # a tile uses only a part of each line of a
     cdef size_t gap = min(distance(a_strides[M]), distance(a_strides[K]))
-    if route.kernel == TILE and gap >= 64 and a_elements > 1:
+    if route.kernel <= GATHER and gap >= CACHE_LINE and a_elements > 1:
         cycles += a_elements * across  # each element of a is on a cache line of its own
-    return items * cycles * 100 / TILE_PERCENT_OF_PEAK + calls * CALL_CYCLES
+    return items * cycles + calls * CALL_CYCLES
 
 
 cdef double blas_block_cycles(const Route* route, const Contraction* contraction) noexcept nogil:
@@ -121,7 +155,7 @@ cdef double blas_block_cycles(const Route* route, const Contraction* contraction
     cdef double element = element_bytes(contraction.format)
     cdef double per_product = 0.5 * contraction.format.parts * element / route.kernels.vector_bytes
     if route.kernel == GEMV:
-        return BLAS_CALL_CYCLES + (m + 2) * (k + 8) * per_product * 1.1
+        return BLAS_CALL_CYCLES + (m + 2) * (k + 8) * per_product * 2
     return (
         BLAS_CALL_CYCLES
         + (m + 1) * (n + 2) * k * per_product * 100 / GEMM_PERCENT_OF_PEAK
@@ -149,7 +183,7 @@ cdef double estimate_cycles(
 ) noexcept nogil:
     cdef double results = count_blocks(route, contraction, False)
     cdef double sums = count_blocks(route, contraction, True)
-    cdef double whole_blocks = 1, cycles
+    cdef double whole_blocks = 1, buffered = 0, cycles, copying
     cdef int index, operand
     cdef Box box
     for index in range(contraction.rank):
@@ -161,14 +195,17 @@ cdef double estimate_cycles(
     cycles = cycles * whole_blocks * contraction.pairs + BLOCK_CYCLES * results * sums
 
     for operand in range(operand_count(contraction)):
+        buffered += layouts[operand].buffer_bytes
+    for operand in range(operand_count(contraction)):
         if layouts[operand].buffer_bytes:
             describe_copy(
                 &box, layouts + operand, contraction, operand, route.blocks, contraction.format,
                 operand > 0,
             )
-            cycles += copy_cycles(&box, route.kernels) * times_packed(
-                route, contraction, side_of(operand), results, sums
-            )
+            copying = copy_cycles(&box, route.kernels)
+            if buffered > STACK_BYTES:
+                copying += layouts[operand].buffer_bytes / BYTES_PER_CYCLE
+            cycles += copying * times_packed(route, contraction, side_of(operand), results, sums)
     if route.output == WIDE:
         cycles += results * layouts[C].buffer_bytes / 8 * (
             2 + sums / blocks_between_flushes(route, contraction)

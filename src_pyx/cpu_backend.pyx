@@ -8,7 +8,7 @@ from .dispatch import register
 cimport numpy as cnp
 
 from .cpu_plan cimport CpuPlan, is_unusual
-from .dispatch cimport Backend
+from .dispatch cimport Backend, are_defaults
 from .overlap cimport outs_on_operands
 from .plan_cache cimport MOST_WORDS, Key, add_word
 from .threads cimport get_num_threads
@@ -16,7 +16,9 @@ from .threads cimport get_num_threads
 cnp.import_array()
 
 
-cdef inline void sign_arrays(Key* key, tuple arrays, int flags) noexcept:
+cdef inline bint sign_arrays(Key* key, tuple arrays, int flags) noexcept:
+    """Add the arrays' dtypes and layouts to the key; return whether there are any."""
+    cdef bint found = False
     cdef cnp.ndarray array
     cdef Py_ssize_t rank, axis
     cdef Py_ssize_t* words
@@ -24,12 +26,12 @@ cdef inline void sign_arrays(Key* key, tuple arrays, int flags) noexcept:
         if item is None:
             add_word(key, 0)
             continue
-        array = <cnp.ndarray>item
+        array, found = <cnp.ndarray>item, True
         rank = cnp.PyArray_NDIM(array)
         add_word(
             key,
-            (<Py_ssize_t>cnp.PyArray_TYPE(array) + 1) << 32 | (cnp.PyArray_FLAGS(array) & flags) << 8
-            | cnp.PyArray_ISBYTESWAPPED(array) << 7 | rank,
+            (<Py_ssize_t>cnp.PyArray_TYPE(array) + 1) << 32
+            | (cnp.PyArray_FLAGS(array) & flags) << 8 | cnp.PyArray_ISBYTESWAPPED(array) << 7 | rank,
         )
         words = key.words + key.length
         key.length += 2 * rank
@@ -37,6 +39,7 @@ cdef inline void sign_arrays(Key* key, tuple arrays, int flags) noexcept:
             for axis in range(rank):
                 words[2 * axis] = cnp.PyArray_DIM(array, axis)
                 words[2 * axis + 1] = cnp.PyArray_STRIDE(array, axis)
+    return found
 
 
 cdef class CpuBackend(Backend):
@@ -53,9 +56,11 @@ cdef class CpuBackend(Backend):
 
     cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1:
         sign_arrays(key, operands, cnp.NPY_ARRAY_ALIGNED)
-        sign_arrays(key, outs, cnp.NPY_ARRAY_ALIGNED | cnp.NPY_ARRAY_WRITEABLE)
-        add_word(key, outs_on_operands(operands, outs))
-        add_word(key, get_num_threads() << 2 | is_unusual(alpha) << 1 | is_unusual(beta))
+        if sign_arrays(key, outs, cnp.NPY_ARRAY_ALIGNED | cnp.NPY_ARRAY_WRITEABLE):
+            add_word(key, outs_on_operands(operands, outs))
+        add_word(key, get_num_threads())
+        if not are_defaults(alpha, beta):
+            add_word(key, is_unusual(alpha) << 1 | is_unusual(beta))
         return True
 
 

@@ -1,3 +1,5 @@
+cimport cython
+
 from .dispatch cimport Plan
 from .nest cimport Job, Nest
 
@@ -9,10 +11,11 @@ cdef struct Schedule:
     Py_ssize_t waves, slices_per_wave
 
 
+@cython.final
 cdef class CpuPlan(Plan):
     cdef Schedule schedule
     cdef Py_ssize_t scratch_per_thread
-    cdef bint uses_blas, releases_gil
+    cdef bint uses_blas, releases_gil, returns_scalars
     cdef readonly object program
     cdef readonly tuple names    # of the operands, then of the results
     cdef readonly list reshaped  # operands that are copied to be reshaped

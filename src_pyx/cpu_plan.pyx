@@ -9,10 +9,12 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, PyTypeObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cython.parallel cimport prange
 from libc.math cimport ceil, fabs
 
 from .blas_guard cimport hold_blas, release_blas
+from .dispatch cimport are_defaults
 from .kernel_set cimport GEMM
 from .lowering cimport lower
 from .nest cimport finish_planning, join_split_sums, run_slice
@@ -22,8 +24,8 @@ from .scratch cimport Scratch, borrow, give_back
 from .summary cimport summarise
 from .threads cimport get_num_threads
 from .tuning cimport (
-    BYTES_PER_CYCLE, CYCLES_PER_THREAD, CYCLES_PER_WAVE, CYCLES_WITH_GIL, SCRATCH_BYTES,
-    SLICE_BYTES,
+    BYTES_PER_CYCLE, CACHED_BYTES, CYCLES_PER_THREAD, CYCLES_PER_WAVE, CYCLES_WITH_GIL,
+    SCRATCH_BYTES, SLICE_BYTES,
 )
 
 cnp.import_array()
@@ -63,8 +65,6 @@ cdef inline int read_scalar(double* parts, scalar) except -1:
     if type(scalar) is complex:
         value = scalar
         parts[0], parts[1] = value.real, value.imag
-    elif type(scalar) is int and -1 <= scalar <= 1:
-        parts[0], parts[1] = <long>scalar, 0  # the defaults, without making a float object
     else:
         parts[0], parts[1] = scalar, 0
     return 0
@@ -107,6 +107,21 @@ cdef void run_wave(
                 join_split_sums(schedule.nests + nest, job)
 
 
+cdef tuple with_copies(tuple operands, list slots):
+    return tuple([
+        np.ascontiguousarray(operand) if slot in slots else operand
+        for slot, operand in enumerate(operands)
+    ])
+
+
+cdef object as_returned(result, out):
+    if result is None:
+        return None
+    if out is not None:
+        return out
+    return result if result.ndim else result[()]
+
+
 cdef check_out(cnp.ndarray out, str name):
     if not cnp.PyArray_ISWRITEABLE(out):
         raise ValueError(f"{name} is read-only; expected a writable array")
@@ -135,6 +150,7 @@ cdef class CpuPlan(Plan):
                     self.staged.append(i)
                     out = None
             arrays.append(out)
+            self.returns_scalars |= result is not None and not result.shape
             dtypes.append(None if result is None else result.dtype)
             self.allocations.append(None if result is None else Allocation(*result))
 
@@ -185,7 +201,8 @@ cdef class CpuPlan(Plan):
             schedule.threads = schedule.team = 1
         for nest in schedule.nests[:schedule.nest_count]:
             self.scratch_per_thread = finish_planning(
-                nest, schedule.threads, self.scratch_per_thread, scratch_limit
+                nest, schedule.threads, footprint > CACHED_BYTES, self.scratch_per_thread,
+                scratch_limit,
             )
             most_blocks = max(most_blocks, <double>nest.result_blocks * nest.sum_blocks)
 
@@ -225,46 +242,44 @@ cdef class CpuPlan(Plan):
             if scratch is not None:
                 give_back(scratch)
 
-    cpdef list run(self, tuple operands, tuple outs, alpha, beta):
+    cpdef tuple run(self, tuple operands, tuple outs, alpha, beta):
         cdef Py_ssize_t count = len(operands), i
-        cdef list results = self.allocations[:]
-        cdef list copies
+        cdef tuple results = PyTuple_New(len(outs))
         cdef Job job
         job.data = <char**>alloca((count + len(outs)) * sizeof(char*))
-        read_scalar(job.alpha, alpha)
-        read_scalar(job.beta, beta)
+        job.alpha, job.beta = [1, 0], [0, 0]
+        if not are_defaults(alpha, beta):
+            read_scalar(job.alpha, alpha)
+            read_scalar(job.beta, beta)
         if self.reshaped:
-            copies = list(operands)
-            for i in self.reshaped:
-                copies[i] = np.ascontiguousarray(operands[i])
-            operands = tuple(copies)
+            operands = with_copies(operands, self.reshaped)
         for i in range(count):
             if operands[i] is not None:
                 job.data[i] = cnp.PyArray_BYTES(<cnp.ndarray>operands[i])
         for i in range(len(outs)):
-            if results[i] is not None:
-                result = outs[i]
-                if result is None or self.staged and i in self.staged:
-                    result = (<Allocation>results[i]).new_array()
-                    if outs[i] is not None and beta:
-                        result[...] = outs[i]
-                results[i] = result
+            result = self.allocations[i]
+            if result is not None:
+                if outs[i] is None or self.staged and i in self.staged:
+                    result = (<Allocation>result).new_array()
+                else:
+                    result = outs[i]
                 job.data[count + i] = cnp.PyArray_BYTES(<cnp.ndarray>result)
+            Py_INCREF(result)
+            PyTuple_SET_ITEM(results, i, result)
 
+        if beta:
+            for i in self.staged:
+                results[i][...] = outs[i]
         for i in self.emptied:
             if outs[i] is not None and beta:
                 np.multiply(results[i], beta, out=results[i])
             else:
                 results[i].fill(0)
         self.execute(&job)
-
         for i in self.staged:
             outs[i][...] = results[i]
-            results[i] = outs[i]
-        for i in range(len(outs)):
-            result = results[i]
-            if result is not None and outs[i] is None and cnp.PyArray_NDIM(<cnp.ndarray>result) == 0:
-                results[i] = result[()]
+        if self.staged or self.returns_scalars:
+            return tuple([as_returned(results[i], outs[i]) for i in range(len(outs))])
         return results
 
     @property

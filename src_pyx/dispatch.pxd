@@ -7,12 +7,24 @@ cdef class Operation:
     cdef readonly Py_ssize_t required
 
 
+cdef class Request:
+    cdef Operation operation
+    cdef tuple options
+    cdef Py_hash_t hashed
+
+
 cdef class Plan:
-    cpdef list run(self, tuple operands, tuple outs, alpha, beta)
+    cpdef tuple run(self, tuple operands, tuple outs, alpha, beta)
 
 
 cdef class Backend:
     cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1
 
 
-cdef list dispatch(Operation operation, tuple options, tuple operands, tuple outs, alpha, beta)
+cdef inline bint are_defaults(alpha, beta) noexcept:
+    cdef object one = 1, zero = 0
+    return alpha is one and beta is zero
+
+
+cdef Request request(Operation operation, tuple options)
+cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta)

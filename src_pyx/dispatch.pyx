@@ -1,6 +1,6 @@
 """The dispatch table: from a call's arrays to their back end, and to the plan that it runs."""
 
-from contextvars import ContextVar
+from threading import get_ident
 
 import numpy as np
 
@@ -8,15 +8,12 @@ from .._dtypes import as_scalar
 from .._program import Call
 
 cimport cython
-from cpython.contextvars cimport get_value
 
 from .conjugate cimport Conjugate
 from .plan_cache cimport add_word, find_plan, store_plan
 
-# Holds a list while `explain` runs a function: the plan is put there instead of being run.
-explained = ContextVar("explained", default=None)
-
-cdef object explaining = explained
+# By thread, a list that takes each plan instead of its being run.
+cdef dict explaining = {}
 cdef dict backends = {}
 cdef object ndarray = np.ndarray
 cdef Backend numpy_backend
@@ -33,10 +30,27 @@ cdef class Operation:
         self.out_names = out_names
 
 
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Request:
+    """An operation with its options, which are hashable. The usual ones are made only once."""
+
+    def __eq__(self, Request other):
+        return self.operation is other.operation and self.options == other.options
+
+
+cdef Request request(Operation operation, tuple options):
+    cdef Request made = Request.__new__(Request)
+    made.operation, made.options = operation, options
+    made.hashed = hash(options) ^ <Py_hash_t><void*>operation
+    return made
+
+
 cdef class Plan:
     """A Program made ready for arrays like those of one call. `explain` prints it."""
 
-    cpdef list run(self, tuple operands, tuple outs, alpha, beta):
+    cpdef tuple run(self, tuple operands, tuple outs, alpha, beta):
         """Return an array or None for each of the program's results."""
         raise NotImplementedError
 
@@ -123,62 +137,73 @@ cdef inline int scalar_kind(value) noexcept:
     return (type(value) is float) + 2 * (type(value) is complex)
 
 
-cdef Plan make_plan(
-    Backend backend, Operation operation, tuple options, tuple operands, tuple conjugated,
-    tuple outs, alpha, beta,
+cdef Plan plan_for(
+    Backend backend, Request request, tuple operands, tuple conjugated, tuple outs, alpha, beta
 ):
+    cdef Key key
+    cdef Py_ssize_t i
+    key.length = 0
+    add_word(&key, request.hashed)
+    add_word(
+        &key,
+        0 if are_defaults(alpha, beta)
+        else scalar_kind(alpha) | scalar_kind(beta) << 2 | (16 if beta else 0),
+    )
+    for i in range(len(conjugated)):
+        if conjugated[i] is True:
+            add_word(&key, -1 - i)
+    cdef bint cached = backend.sign(&key, operands, outs, alpha, beta)
+    plan = find_plan(&key, request) if cached else None
+    if plan is not None:
+        return <Plan>plan
+
+    cdef Operation operation = request.operation
     call = tuple.__new__(Call, (
         operation.operand_names, operands, conjugated or (False,) * len(operands),
         operation.out_names, outs, alpha, beta,
     ))
-    return backend.plan(operation.describe(call, *options), call)
+    plan = <Plan?>backend.plan(operation.describe(call, *request.options), call)
+    if cached:
+        store_plan(&key, request, plan)
+    return <Plan>plan
 
 
-cdef list dispatch(Operation operation, tuple options, tuple operands, tuple outs, alpha, beta):
-    """Run a call and return its results. `options` are hashable; an absent array is None."""
+cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
+    """Run a call and return its results. An absent array is None."""
     cdef Backend backend = numpy_backend
     cdef tuple targets = outs, conjugated = ()
     cdef list values
-    if not (all_plain(operands, operation.required) and all_plain(outs, 0)):
+    if not (all_plain(operands, request.operation.required) and all_plain(outs, 0)):
         values = [(<Conjugate>v).array if type(v) is Conjugate else v for v in operands]
         conjugated = tuple([type(v) is Conjugate and (<Conjugate>v).conjugated for v in operands])
         backend = choose_backend(values)
-        operands = adopt_operands(backend, operation, values)
-        targets = adopt_outs(backend, operation, outs)
+        operands = adopt_operands(backend, request.operation, values)
+        targets = adopt_outs(backend, request.operation, outs)
     if not is_python_number(alpha):
         alpha = as_scalar(alpha, "alpha")
     if not is_python_number(beta):
         beta = as_scalar(beta, "beta")
 
-    cdef Key key
-    cdef Plan plan = None
-    cdef Py_ssize_t i
-    key.length = 0
-    add_word(&key, <Py_ssize_t><void*>operation)
-    add_word(&key, scalar_kind(alpha) | scalar_kind(beta) << 2 | (16 if beta else 0))
-    for option in options:
-        add_word(&key, hash(option))
-    for i in range(len(conjugated)):
-        if conjugated[i] is True:
-            add_word(&key, -1 - i)
-    cdef bint cached = backend.sign(&key, operands, targets, alpha, beta)
-    if cached:
-        plan = <Plan>find_plan(&key, options)
-    if plan is None:
-        plan = make_plan(backend, operation, options, operands, conjugated, targets, alpha, beta)
-        if cached:
-            store_plan(&key, options, plan)
+    cdef Plan plan = plan_for(backend, request, operands, conjugated, targets, alpha, beta)
+    if explaining and get_ident() in explaining:
+        explaining[get_ident()].append(plan)
+        return (None,) * len(outs)
+    cdef tuple results = plan.run(operands, targets, alpha, beta)
+    if targets is outs:
+        return results
+    return tuple([
+        result if result is None or out is None else out for result, out in zip(results, outs)
+    ])
 
-    plans = get_value(explaining)
-    if plans is not None:
-        plans.append(plan)
-        return [None] * len(outs)
-    cdef list results = plan.run(operands, targets, alpha, beta)
-    if targets is not outs:
-        for i in range(len(outs)):
-            if outs[i] is not None and results[i] is not None:
-                results[i] = outs[i]
-    return results
+
+def plan_of(function, tuple args, dict kwargs):
+    """Call a public function as far as its plan, and return that."""
+    plans = explaining[get_ident()] = []
+    try:
+        function(*args, **kwargs)
+    finally:
+        del explaining[get_ident()]
+    return plans.pop()
 
 
 def adopt(value, name):

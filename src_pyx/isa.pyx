@@ -60,4 +60,4 @@ cdef const KernelSet* kernels_for(int real_bytes, Py_ssize_t run_bytes) noexcept
     return loaded[run_bytes <= SHORT_RUN_BYTES][real_bytes == 8]
 
 
-select(os.environ.get("PHIBLAS_ISA") or available()[-1])
+select(os.environ.get("PHIBLAS_ISA") or available().pop())

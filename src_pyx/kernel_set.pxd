@@ -3,17 +3,28 @@
 
 ctypedef int Kernel
 cdef enum:
-    TILE   # vectors run along N: b and c are contiguous there
-    DOT    # vectors run along K: a and b are contiguous there, and c is along M
-    LANES  # vectors run along the batch: a, b and c are contiguous there
+    TILE    # vectors run along N: b and c are contiguous there
+    GATHER  # the same, but only c is contiguous: b's vectors are put together element by element
+    DOT     # vectors run along K: a and b are contiguous there, and c is along M
+    LANES   # vectors run along the batch: a, b and c are contiguous there
     GEMM
     GEMV
     KERNELS
 
 cdef enum:
-    VECTOR_KERNELS = 3
+    VECTOR_KERNELS = 4
     MOST_ROWS = 8
     MOST_COLUMNS = 4
+    MOST_GATHERED = 8  # real numbers in a row of a GATHER tile
+    TAILS = 16
+
+
+# Before each tile, the kernel asks for a few lines of the next block's c, a and b.
+cdef struct Prefetch:
+    Py_ssize_t lines  # for each tile
+    Py_ssize_t done   # lines asked for so far
+    const char* starts[3]
+    Py_ssize_t steps[3]
 
 
 # c = alpha * a @ b + beta * c on one register tile, summed over k2 runs of k terms each.
@@ -22,11 +33,12 @@ cdef struct TileCall:
     Py_ssize_t k, a_k, b_k
     Py_ssize_t k2, a_k2, b_k2
     Py_ssize_t a_next, b_next, c_next  # from one tile to the next in a call
-    int tail                           # bytes in the last vector of a partial tile
+    int tail                           # bytes in the last vector, or 0 if it is whole
     int conjugation                    # 1 for a, 2 for b, 3 for both
     bint scales                        # false if alpha is 1 and beta is 0
     bint accumulates                   # false if beta is 0: then c is not read
     double alpha, beta
+    Prefetch* ahead                    # or NULL
 
 
 ctypedef void (*TileKernel)(
@@ -50,10 +62,10 @@ ctypedef void (*WideAdder)(double* total, const char* partial, Py_ssize_t count)
 
 cdef struct KernelSet:
     int vector_bytes
-    # A TILE kernel's columns count vectors; the others' count elements.
+    # The columns of TILE and GATHER count vectors; the others' count elements.
     int most_rows[VECTOR_KERNELS][2][MOST_COLUMNS + 1]  # [kernel][complex][columns]
-    # [kernel][complex][rows][columns][partial]
-    TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][2]
+    # [kernel][complex][rows][columns][tail / 4]
+    TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][TAILS]
     Mover copy_rows
     Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
     WideAdder add_wide

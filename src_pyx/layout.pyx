@@ -7,9 +7,7 @@ from .contraction cimport (
 from .conversion cimport element_bytes
 from .copying cimport append_axis
 from .kernel_set cimport DOT, GEMM, GEMV, LANES, TILE, Kernel
-
-cdef enum:
-    CACHE_LINE = 64
+from .tuning cimport CACHE_LINE
 
 
 cdef inline Dimension contiguous_dimension(Kernel kernel, Side side) noexcept nogil:
@@ -20,7 +18,7 @@ cdef inline Dimension contiguous_dimension(Kernel kernel, Side side) noexcept no
         return M if side == C else K
     if kernel == TILE:
         return OUTSIDE if side == A else N
-    return N if kernel == GEMM and side == C else OUTSIDE
+    return N if kernel != GEMV and side == C else OUTSIDE
 
 
 cdef bint can_start(
@@ -97,7 +95,7 @@ cdef void form_chains(Route* route, const Contraction* contraction) noexcept nog
                 break
 
     # Any axis of c that is left can repeat the kernel: an operand without it just stays put.
-    if route.kernel == TILE or route.kernel == DOT:
+    if route.kernel < LANES:
         for index in range(contraction.rank):
             if (
                 route.dimensions[index] == OUTSIDE
@@ -117,8 +115,9 @@ cdef void lay_out(
     cdef size_t keys[DIMENSIONS]
     cdef int count = 0, dimension, index, link, place
     cdef Dimension inner = contiguous_dimension(route.kernel, side)
-    if route.kernel == GEMM and side != C and contraction.operands[operand].conjugated:
-        inner = K if side == B else M  # BLAS conjugates only what it transposes
+    if route.kernel >= GEMM and contraction.operands[operand].conjugated:
+        # BLAS conjugates only what it transposes.
+        inner = M if side == A and route.kernel == GEMM else K
 
     layout.rank = layout.buffer_bytes = 0
     for dimension in range(DIMENSIONS):

@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from .kernel_set cimport Move
-from .vector cimport VECTOR_BYTES, first, load, load_first, real, store, vec, zip_groups
+from .vector cimport VECTOR_BYTES, first, load, load_some, real, store, vec, zip_groups
 
 
 cdef inline void copy_piece(char* target, const char* source, int size) noexcept nogil:
@@ -46,17 +46,14 @@ cdef inline void transpose_squares(
     const Move* move, char* target, const char* source, Py_ssize_t count, int side, int parts
 ) noexcept nogil:
     cdef Move steps = move[0]
-    cdef int element = parts * sizeof(real)
+    cdef int element = parts * sizeof(real), size = side * element
     cdef vec lines[8]
     cdef vec upper, lower
     cdef Py_ssize_t _square
     cdef int i, level, span
     for _square in range(count):
         for i in range(side):
-            if side * element == VECTOR_BYTES:
-                lines[i] = load(source + i * steps.source_row)
-            else:
-                lines[i] = load_first(source + i * steps.source_row, first(side * element))
+            lines[i] = load_some(source + i * steps.source_row, size % VECTOR_BYTES, first(size))
         for level in range(3):
             span = 1 << level
             for i in range(side):
@@ -65,7 +62,7 @@ cdef inline void transpose_squares(
                     lines[i] = zip_groups(upper, lower, span * element, 0)
                     lines[i + span] = zip_groups(upper, lower, span * element, 1)
         for i in range(side):
-            store(target + i * steps.target_row, lines[i], side * element)
+            store(target + i * steps.target_row, lines[i], size)
         target += steps.target_next
         source += steps.source_next
 

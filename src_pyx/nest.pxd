@@ -33,7 +33,7 @@ cdef struct Job:
 
 
 cdef Py_ssize_t finish_planning(
-    Nest* nest, int threads, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
+    Nest* nest, int threads, bint prefetches, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
 ) noexcept nogil
 cdef void run_slice(
     const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices

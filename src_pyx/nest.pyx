@@ -14,7 +14,7 @@ from .costs cimport choose_repeats
 from .isa cimport kernels_for
 from .kernel_set cimport GEMM
 from .layout cimport describe_copy, lay_out
-from .tiling cimport multiply_with_tiles, plan_tiling
+from .tiling cimport multiply_with_tiles, plan_prefetch, plan_tiling
 
 
 cdef struct Block:
@@ -58,12 +58,12 @@ cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
 
 
 cdef Py_ssize_t finish_planning(
-    Nest* nest, int threads, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
+    Nest* nest, int threads, bint prefetches, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
 ) noexcept nogil:
     """Fit the chosen route to the threads. Return a thread's scratch bytes with this nest's."""
     cdef const Contraction* contraction = &nest.contraction
     cdef Route* route = &nest.route
-    cdef int operand, pair
+    cdef int operand, pair, fastest
     nest.threads = threads
     nest.splits_sum = threads > 1 and share_among(route, contraction, threads)
     if nest.splits_sum:
@@ -95,6 +95,9 @@ cdef Py_ssize_t finish_planning(
         choose_repeats(route, contraction)
         for pair in range(contraction.pairs):
             plan_tiling(nest.tilings + pair, contraction, route, nest.layouts, pair)
+            if nest.loop_count and prefetches:
+                fastest = nest.result_loops if nest.sum_blocks > 1 else 0
+                plan_prefetch(nest.tilings + pair, contraction, route, nest.loops[fastest])
     return scratch_used
 
 
@@ -177,7 +180,9 @@ cdef inline void multiply_block(
             else block.data[first + 1]
         )
         if route.kernel < GEMM:
-            multiply_with_tiles(nest.tilings + pair, block.extents, alpha, beta, a, b, c)
+            multiply_with_tiles(
+                nest.tilings + pair, block.extents, alpha, beta, a, b, c, <char**>block.data
+            )
         else:
             multiply_with_blas(
                 route.kernel, nest.contraction.format, block.extents, alpha, beta,
@@ -240,6 +245,23 @@ cdef inline Span part_of(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) no
     return Span(each * part + before, each + after - before)
 
 
+cdef Py_ssize_t first_result_of(const Nest* nest, int thread) noexcept nogil:
+    """Where a thread's blocks start. Shares go by work: an axis's last block may be short."""
+    if thread == nest.threads:
+        return nest.result_blocks
+    cdef double fraction = <double>thread / nest.threads, position
+    cdef Py_ssize_t number = 0, size, block, whole
+    cdef int loop, index
+    for loop in range(nest.result_loops - 1, -1, -1):
+        index = nest.loops[loop]
+        size, block = nest.contraction.axes[index].size, nest.route.blocks[index]
+        position = fraction * size
+        whole = min(<Py_ssize_t>position // block, nest.counts[index] - 1)
+        fraction = min((position - whole * block) / min(block, size - whole * block), 1)
+        number = number * nest.counts[index] + whole
+    return number + (fraction > 0.5)
+
+
 cdef void run_wide_block(
     const Nest* nest, const Job* job, const Block* block, char* scratch,
     Py_ssize_t result, Py_ssize_t term, bint last,
@@ -262,8 +284,9 @@ cdef void run_slice(
     cdef Span results = Span(0, nest.result_blocks), terms = Span(0, nest.sum_blocks)
     if nest.splits_sum:
         terms = part_of(nest.sum_blocks, thread, nest.threads)
-    else:
-        results = part_of(nest.result_blocks, thread, nest.threads)
+    elif nest.threads > 1:
+        results.start = first_result_of(nest, thread)
+        results.length = first_result_of(nest, thread + 1) - results.start
     cdef Span steps = part_of(results.length * terms.length, index, slices)
     cdef char* scratch = job.scratch + thread * job.scratch_per_thread
     cdef const Route* route = &nest.route

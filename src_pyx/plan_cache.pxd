@@ -14,5 +14,5 @@ cdef inline void add_word(Key* key, Py_ssize_t word) noexcept:
     key.length += 1
 
 
-cdef object find_plan(const Key* key, tuple options)
-cdef int store_plan(const Key* key, tuple options, plan) except -1
+cdef object find_plan(const Key* key, request)
+cdef int store_plan(const Key* key, request, plan) except -1

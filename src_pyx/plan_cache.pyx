@@ -1,9 +1,7 @@
 """A bounded cache of plans, keyed without making Python objects. The GIL is its lock."""
 
 cimport cython
-from cpython.object cimport Py_EQ, PyObject_RichCompareBool
 from libc.stdint cimport uint64_t
-from libc.string cimport memcmp
 
 cdef enum:
     SET_BITS = 6
@@ -17,7 +15,7 @@ cdef unsigned int stored = 0
 @cython.final
 cdef class Entry:
     cdef bytes words
-    cdef tuple options  # the key holds only their hashes
+    cdef object request  # the key holds only its hash
     cdef object plan
 
 
@@ -25,25 +23,25 @@ cdef inline uint64_t hash_of(const Key* key) noexcept:
     cdef uint64_t total = 0
     cdef Py_ssize_t i
     for i in range(key.length):
-        total = (total << 7 | total >> 57) + <uint64_t>key.words[i] * 0x9E3779B97F4A7C15ULL
-    return total * 0x9E3779B97F4A7C15ULL
+        total = (total << 11 | total >> 53) ^ <uint64_t>key.words[i]
+    return (total ^ total >> 32) * 0x9E3779B97F4A7C15ULL
 
 
 cdef inline Py_ssize_t first_way(uint64_t hashed) noexcept:
     return (hashed >> (64 - SET_BITS)) * WAYS
 
 
-cdef bint matches(Entry entry, const Key* key, tuple options) except -1:
-    cdef Py_ssize_t size = key.length * sizeof(Py_ssize_t), i
-    if len(entry.words) != size or memcmp(<const char*>entry.words, key.words, size):
+cdef inline bint matches(Entry entry, const Key* key, request) except -1:
+    cdef const Py_ssize_t* words = <const Py_ssize_t*><const char*>entry.words
+    cdef Py_ssize_t differences = 0, i
+    if len(entry.words) != key.length * <Py_ssize_t>sizeof(Py_ssize_t):
         return False
-    for i in range(len(options)):
-        if not PyObject_RichCompareBool(options[i], entry.options[i], Py_EQ):
-            return False
-    return True
+    for i in range(key.length):
+        differences |= words[i] ^ key.words[i]
+    return not differences and (entry.request is request or entry.request == request)
 
 
-cdef object find_plan(const Key* key, tuple options):
+cdef object find_plan(const Key* key, request):
     if key.length > MOST_WORDS:
         return None
     cdef uint64_t hashed = hash_of(key)
@@ -52,18 +50,18 @@ cdef object find_plan(const Key* key, tuple options):
     for way in range(first_way(hashed), first_way(hashed) + WAYS):
         if hashes[way] == hashed:
             entry = <Entry>entries[way]
-            if entry is not None and matches(entry, key, options):
+            if entry is not None and matches(entry, key, request):
                 return entry.plan
     return None
 
 
-cdef int store_plan(const Key* key, tuple options, plan) except -1:
+cdef int store_plan(const Key* key, request, plan) except -1:
     global stored
     if key.length > MOST_WORDS:
         return 0
     cdef Entry entry = Entry.__new__(Entry)
     entry.words = (<const char*>key.words)[:key.length * sizeof(Py_ssize_t)]
-    entry.options, entry.plan = options, plan
+    entry.request, entry.plan = request, plan
     cdef uint64_t hashed = hash_of(key)
     cdef Py_ssize_t way = first_way(hashed), free
     stored = stored * 1664525 + 1013904223

@@ -7,9 +7,10 @@ import numpy as np
 from .._derivatives import ARGUMENTS, DoubleGradients, Gradients, TripleGradients
 from .._matmul import describe_flattened, describe_matmul
 
-from .dispatch cimport Operation, dispatch
+from .dispatch cimport Operation, Request, dispatch, request
 
 cdef tuple RESULT_TYPES = (None, Gradients, DoubleGradients, TripleGradients)
+cdef tuple ALL_NEEDED = (None, (True,) * 2, (True,) * 3, (True,) * 5)
 cdef tuple NO_OUTS = tuple([(None,) * count for count in range(6)])
 
 
@@ -26,19 +27,22 @@ cdef tuple operations(describe):
 
 cdef tuple MATMUL = operations(describe_matmul)
 cdef tuple FLATTENED = operations(describe_flattened)
+# The requests with default options, by order and flags.
+cdef tuple USUAL = tuple([
+    request(MATMUL[order], (transpose_x, transpose_y, ALL_NEEDED[order], None))
+    for order in range(4) for transpose_x in (False, True) for transpose_y in (False, True)
+])
 
 
-cdef inline object product(tuple family, tuple options, x, y, out, alpha, beta):
-    return dispatch(<Operation>family[0], options, (x, y), (out,), alpha, beta)[0]
+cdef inline object product(Request request, x, y, out, alpha, beta):
+    return dispatch(request, (x, y), <tuple>NO_OUTS[1] if out is None else (out,), alpha, beta)[0]
 
 
-cdef object derivative(tuple family, int order, tuple options, tuple operands, out, alpha, beta):
-    cdef Operation operation = <Operation>family[order]
-    cdef Py_ssize_t count = len(operation.out_names)
-    cdef tuple outs = <tuple>NO_OUTS[count] if out is None else one_each(out, "out", operation)
-    return tuple.__new__(
-        RESULT_TYPES[order], dispatch(operation, options, operands, outs, alpha, beta)
-    )
+cdef object derivative(Request request, int order, tuple operands, out, alpha, beta):
+    cdef tuple outs = <tuple>NO_OUTS[len(request.operation.out_names)]
+    if out is not None:
+        outs = one_each(out, "out", request.operation)
+    return tuple.__new__(RESULT_TYPES[order], dispatch(request, operands, outs, alpha, beta))
 
 
 cdef tuple one_each(values, str name, Operation operation):
@@ -53,27 +57,20 @@ cdef tuple one_each(values, str name, Operation operation):
     return tuple(values)
 
 
-cdef tuple needed(needs, tuple family, int order):
+cdef inline bint truth(flag, str name) except -1:
+    if flag is not False and flag is not True and not isinstance(flag, (int, np.integer, np.bool_)):
+        raise TypeError(f"{name} is of type {type(flag).__name__}; expected a bool")
+    return flag
+
+
+cdef object needed(needs, tuple family, int order):
+    if order == 0:
+        return None
     cdef tuple flags = one_each(needs, "needs", <Operation>family[order])
     for flag in flags:
-        if flag is not True and flag is not False:
-            return tuple([truth(flag, "each entry of needs") for flag in flags])
-    return flags
-
-
-cdef inline object truth(flag, str name):
-    if flag is True or flag is False:
-        return flag
-    if not isinstance(flag, (int, np.integer, np.bool_)):
-        raise TypeError(f"{name} is of type {type(flag).__name__}; expected a bool")
-    return bool(flag)
-
-
-cdef inline tuple flags(transpose_x, transpose_y, needs, out_dtype):
-    return (
-        truth(transpose_x, "transpose_x"), truth(transpose_y, "transpose_y"), needs,
-        None if out_dtype is None else np.dtype(out_dtype),
-    )
+        if flag is not True:
+            return tuple([truth(flag, "an entry of needs") for flag in flags])
+    return ALL_NEEDED[order]
 
 
 cdef object whole(count, str name):
@@ -82,12 +79,24 @@ cdef object whole(count, str name):
     return operator.index(count)
 
 
-cdef inline tuple counts(x_count, y_count, needs, out_dtype):
-    return (
+cdef inline object as_dtype(out_dtype):
+    return None if out_dtype is None else np.dtype(out_dtype)
+
+
+cdef inline Request flagged(int order, transpose_x, transpose_y, needs, out_dtype):
+    cdef bint x_flag = truth(transpose_x, "transpose_x"), y_flag = truth(transpose_y, "transpose_y")
+    needs = needed(needs, MATMUL, order)
+    if needs is ALL_NEEDED[order] and out_dtype is None:
+        return <Request>USUAL[4 * order + 2 * x_flag + y_flag]
+    return request(<Operation>MATMUL[order], (x_flag, y_flag, needs, as_dtype(out_dtype)))
+
+
+cdef Request flattened(int order, x_count, y_count, needs, out_dtype):
+    return request(<Operation>FLATTENED[order], (
         x_count if type(x_count) is int else whole(x_count, "x_num_col_dims"),
-        y_count if type(y_count) is int else whole(y_count, "y_num_col_dims"), needs,
-        None if out_dtype is None else np.dtype(out_dtype),
-    )
+        y_count if type(y_count) is int else whole(y_count, "y_num_col_dims"),
+        needed(needs, FLATTENED, order), as_dtype(out_dtype),
+    ))
 
 
 def matmul(
@@ -119,7 +128,7 @@ def matmul(
     >>> pb.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0], transpose_x=True)
     array([31., 42.])
     """
-    return product(MATMUL, flags(transpose_x, transpose_y, None, out_dtype), x, y, out, alpha, beta)
+    return product(flagged(0, transpose_x, transpose_y, None, out_dtype), x, y, out, alpha, beta)
 
 
 def matmul_grad(
@@ -152,8 +161,8 @@ def matmul_grad(
     >>> pb.matmul_grad([[1 + 2j]], [[3 + 4j]], [[1.0]])
     Gradients(dx=array([[3.-4.j]]), dy=array([[1.-2.j]]))
     """
-    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 1), None)
-    return derivative(MATMUL, 1, options, (x, y, dout), out, alpha, beta)
+    wanted = flagged(1, transpose_x, transpose_y, needs, None)
+    return derivative(wanted, 1, (x, y, dout), out, alpha, beta)
 
 
 def matmul_double_grad(
@@ -178,8 +187,8 @@ def matmul_double_grad(
     >>> pb.matmul_double_grad([2.0], [3.0], 5.0, [7.0], [11.0])
     DoubleGradients(dx=array([55.]), dy=array([35.]), ddout=np.float64(43.0))
     """
-    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 2), None)
-    return derivative(MATMUL, 2, options, (x, y, dout, ddx, ddy), out, alpha, beta)
+    wanted = flagged(2, transpose_x, transpose_y, needs, None)
+    return derivative(wanted, 2, (x, y, dout, ddx, ddy), out, alpha, beta)
 
 
 def matmul_triple_grad(
@@ -205,9 +214,9 @@ def matmul_triple_grad(
     >>> pb.matmul_triple_grad([2.0], [3.0], 5.0, [7.0], [11.0], [13.0], [17.0], 19.0).d_ddx
     array([142.])
     """
-    options = flags(transpose_x, transpose_y, needed(needs, MATMUL, 3), None)
+    wanted = flagged(3, transpose_x, transpose_y, needs, None)
     operands = (x, y, dout, ddx, ddy, d_dx, d_dy, d_ddout)
-    return derivative(MATMUL, 3, options, operands, out, alpha, beta)
+    return derivative(wanted, 3, operands, out, alpha, beta)
 
 
 def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, out_dtype=None):
@@ -233,16 +242,16 @@ def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, o
     >>> pb.matmul_with_flatten(np.ones((5, 2, 3)), np.ones((6, 4, 7))).shape
     (5, 4, 7)
     """
-    options = counts(x_num_col_dims, y_num_col_dims, None, out_dtype)
-    return product(FLATTENED, options, x, y, out, 1, 0)
+    wanted = flattened(0, x_num_col_dims, y_num_col_dims, None, out_dtype)
+    return product(wanted, x, y, out, 1, 0)
 
 
 def matmul_with_flatten_grad(
     x, y, dout, x_num_col_dims=1, y_num_col_dims=1, *, needs=(True, True)
 ):
     """Return the vector-Jacobian product of `matmul_with_flatten`, as `matmul_grad` does."""
-    options = counts(x_num_col_dims, y_num_col_dims, needed(needs, FLATTENED, 1), None)
-    return derivative(FLATTENED, 1, options, (x, y, dout), None, 1, 0)
+    wanted = flattened(1, x_num_col_dims, y_num_col_dims, needs, None)
+    return derivative(wanted, 1, (x, y, dout), None, 1, 0)
 
 
 def matmul_with_flatten_double_grad(
@@ -250,5 +259,5 @@ def matmul_with_flatten_double_grad(
     needs=(True, True, True),
 ):
     """Return the second derivative of `matmul_with_flatten`, as `matmul_double_grad` does."""
-    options = counts(x_num_col_dims, y_num_col_dims, needed(needs, FLATTENED, 2), None)
-    return derivative(FLATTENED, 2, options, (x, y, dout, ddx, ddy), None, 1, 0)
+    wanted = flattened(2, x_num_col_dims, y_num_col_dims, needs, None)
+    return derivative(wanted, 2, (x, y, dout, ddx, ddy), None, 1, 0)

@@ -9,11 +9,11 @@ from .contraction cimport (
 from .conversion cimport element_bytes, same_format
 from .costs cimport choose_repeats, choose_tile, estimate_cycles
 from .isa cimport kernels_for
-from .kernel_set cimport DOT, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
+from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
 from .layout cimport Layout, form_chains, lay_out
 from .tuning cimport COPY_CYCLES, GOOD_ENOUGH_CYCLES
 
-KERNEL_NAMES = ("tile", "dot", "lanes", "gemm", "gemv")
+KERNEL_NAMES = ("tile", "gather", "dot", "lanes", "gemm", "gemv")
 
 cdef int preferred_kernel = -1, preferred_packs = -1, preferred_mirror = -1
 
@@ -74,7 +74,7 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
         return has[M] and has[K] and not has[N]
     if kernel == GEMM:
         return has[M] and has[N]
-    return kernel == TILE or has[K]
+    return kernel == TILE or has[N if kernel == GATHER else K]
 
 
 cdef bint plan_route(
@@ -90,7 +90,7 @@ cdef bint plan_route(
         route.packs[side] = packs >> side & 1
     form_chains(route, contraction)
 
-    cdef int along = N if kernel == TILE else K if kernel == DOT else BATCH if kernel == LANES else M
+    cdef int along = N if kernel <= GATHER else K if kernel == DOT else BATCH if kernel == LANES else M
     route.kernels = kernels_for(
         contraction.format.part_bytes,
         min(route.totals[along], 1024) * element_bytes(contraction.format),

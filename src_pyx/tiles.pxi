@@ -1,4 +1,4 @@
-# The register-tile product. Arguments named kernel, rows, columns, parts and partial are
+# The register-tile product. Arguments named kernel, rows, columns, parts and tail are
 # constants in each stamped copy, so the loops over them unroll and the sums live in registers.
 #
 # `parts` is 2 for complex data. A complex sum is kept as Re(a) * b and Im(a) * b, which join
@@ -6,14 +6,15 @@
 
 from cython cimport likely, unlikely
 
-from .kernel_set cimport DOT, LANES, MOST_COLUMNS, MOST_ROWS, TILE, TileCall
+from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
-    VECTOR_BYTES, Mask, first, load, load_first, load_splat, real, splat, store, swap_groups,
-    vec, zip_groups,
+    VECTOR_BYTES, Mask, blend, first, keep, load, load_some, load_splat, prefetch, real, splat,
+    store, swap_groups, vec, zip_groups,
 )
 
 cdef enum:
     MOST_SUMS = 32
+    ANY_TAIL = -1  # the last vector is partial, and call.tail has its size
 
 cdef real SIGNS[4][2][16]  # [conjugation][Re(a) or Im(a)][lane]
 
@@ -28,10 +29,12 @@ cdef void fill_signs() noexcept:
             SIGNS[conjugation][1][lane] = a_sign if lane % 2 else -a_sign * b_sign
 
 
-cdef inline vec load_some(const char* source, Mask mask, bint partial) noexcept nogil:
-    if partial:
-        return load_first(source, mask)
-    return load(source)
+cdef inline vec gather(const char* source, Py_ssize_t stride, int size, int element) noexcept nogil:
+    cdef vec value = load_splat(source, element)
+    cdef int i
+    for i in range(1, (size or VECTOR_BYTES) // element):
+        value = blend(value, load_splat(source + i * stride, element), element, i)
+    return value
 
 
 cdef inline void store_first(
@@ -50,67 +53,67 @@ cdef inline void store_first(
 
 cdef inline void add_terms(
     vec* sums, const char* a, Py_ssize_t a_row, const char* b, Py_ssize_t b_column, Mask mask,
-    int kernel, int rows, int columns, int parts, bint partial,
+    int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
+    cdef int element = parts * sizeof(real), lanes = VECTOR_BYTES // element
     cdef vec right[MOST_COLUMNS]
     cdef vec left
-    cdef int i, j, part
+    cdef int i, j, part, size
     for j in range(columns):
-        right[j] = load_some(
-            b + j * b_column, mask, partial and (kernel != TILE or j == columns - 1)
-        )
+        size = tail if kernel > GATHER or j == columns - 1 else 0
+        if kernel == GATHER:
+            right[j] = gather(b + j * lanes * b_column, b_column, size, element)
+        else:
+            right[j] = load_some(b + j * b_column, size, mask)
+        if rows * parts > 1:
+            right[j] = keep(right[j])
     for i in range(rows):
         for part in range(parts):
-            if kernel == TILE:
-                left = load_splat(a + i * a_row + part * sizeof(real))
+            if kernel <= GATHER:
+                left = load_splat(a + i * a_row + part * sizeof(real), sizeof(real))
             else:
-                left = load_some(a + i * a_row, mask, partial)
+                left = load_some(a + i * a_row, tail, mask)
                 if parts == 2:
                     left = zip_groups(left, left, sizeof(real), part)
+                elif columns > 1:
+                    left = keep(left)
             for j in range(columns):
                 sums[(part * columns + j) * rows + i] += left * right[j]
 
 
-cdef inline void sum_terms(
+cdef inline void sum_run(
     vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
-    int kernel, int rows, int columns, int parts, bint partial,
+    int kernel, int rows, int columns, int parts, int ways, int tail,
 ) noexcept nogil:
-    cdef Py_ssize_t a_row = call.a_row
+    """Add k terms. DOT keeps `ways` separate sums, so that their additions overlap."""
+    cdef Py_ssize_t a_row = call.a_row, a_k = call.a_k, b_k = call.b_k, left = call.k
     cdef Py_ssize_t b_column = VECTOR_BYTES if kernel == TILE else call.b_column
-    cdef Py_ssize_t left = call.k
-    while True:
-        add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, partial)
-        left -= 1
-        if left == 0:
-            break
-        a += call.a_k
-        b += call.b_k
+    cdef int lanes = VECTOR_BYTES // (parts * sizeof(real)), way
+    if kernel != DOT:
+        while True:
+            add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail)
+            a += a_k
+            b += b_k
+            left -= 1
+            if left == 0:
+                return
 
-
-cdef inline void sum_dots(
-    vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
-    int rows, int columns, int parts, int ways, bint partial,
-) noexcept nogil:
-    """Sum along contiguous rows, in `ways` separate sums so that the additions overlap."""
-    cdef Py_ssize_t a_row = call.a_row, b_column = call.b_column
-    cdef Py_ssize_t left = call.k * <Py_ssize_t>(parts * sizeof(real))
-    cdef int way
-    while ways > 1 and left >= ways * VECTOR_BYTES:
+    while ways > 1 and left >= ways * lanes:
         for way in range(ways):
             add_terms(
                 sums + way * rows * columns * parts, a, a_row, b, b_column, mask,
-                DOT, rows, columns, parts, False,
+                DOT, rows, columns, parts, 0,
             )
             a += VECTOR_BYTES
             b += VECTOR_BYTES
-        left -= ways * VECTOR_BYTES
-    while left >= VECTOR_BYTES:
-        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, False)
+        left -= ways * lanes
+    while left >= lanes:
+        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, 0)
         a += VECTOR_BYTES
         b += VECTOR_BYTES
-        left -= VECTOR_BYTES
-    if partial:
-        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, True)
+        left -= lanes
+    if tail:
+        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, ANY_TAIL)
 
 
 cdef inline void join_parts(vec* sums, int count, int conjugation) noexcept nogil:
@@ -123,22 +126,36 @@ cdef inline void join_parts(vec* sums, int count, int conjugation) noexcept nogi
         )
 
 
-cdef inline void write_vectors(
-    vec* values, int count, const TileCall* call, char* c, Py_ssize_t stride,
-    Mask mask, int tail, bint partial,
+cdef inline void scale_vectors(
+    vec* values, int count, const TileCall* call, const char* c, Py_ssize_t stride, int tail,
+    Mask mask,
 ) noexcept nogil:
     cdef int i
+    for i in range(count):
+        values[i] *= splat(<real>call.alpha)
+    if call.accumulates:
+        for i in range(count):
+            values[i] += splat(<real>call.beta) * load_some(c + i * stride, tail, mask)
+
+
+cdef inline void write_tile(
+    vec* sums, const TileCall* call, char* c, Mask mask, int kernel, int rows, int columns, int tail
+) noexcept nogil:
+    cdef Py_ssize_t c_row = call.c_row
+    cdef Py_ssize_t c_column = call.c_column if kernel == LANES else VECTOR_BYTES
+    cdef int whole = columns if tail == 0 else 0 if kernel == LANES else columns - 1
+    cdef int size = call.tail if tail == ANY_TAIL else tail
+    cdef int i, j
     if unlikely(call.scales):
-        for i in range(count):
-            values[i] *= splat(<real>call.alpha)
-        if call.accumulates:
-            for i in range(count):
-                values[i] += splat(<real>call.beta) * load_some(c + i * stride, mask, partial)
-    if partial:
-        store_first(c, stride, values, count, tail)
-    else:
-        for i in range(count):
-            store(c + i * stride, values[i], VECTOR_BYTES)
+        for j in range(columns):
+            scale_vectors(
+                sums + j * rows, rows, call, c + j * c_column, c_row, 0 if j < whole else tail, mask
+            )
+    for i in range(rows):
+        for j in range(whole):
+            store(c + i * c_row + j * c_column, sums[j * rows + i], VECTOR_BYTES)
+    for j in range(whole, columns):
+        store_first(c + j * c_column, c_row, sums + j * rows, rows, size)
 
 
 cdef inline void write_dots(
@@ -160,56 +177,79 @@ cdef inline void write_dots(
                     sums[i] = zip_groups(even, odd, group, 0) + zip_groups(even, odd, group, 1)
                 else:
                     sums[i] = even + swap_groups(even, group)
-    write_vectors(sums, whole, call, c, VECTOR_BYTES, first(tail), 0, False)
-    if tail:
-        write_vectors(sums + whole, 1, call, c + whole * VECTOR_BYTES, 0, first(tail), tail, True)
+    if unlikely(call.scales):
+        scale_vectors(sums, whole, call, c, VECTOR_BYTES, 0, first(tail))
+        scale_vectors(sums + whole, tail > 0, call, c + whole * VECTOR_BYTES, 0, tail, first(tail))
+    for i in range(whole):
+        store(c + i * VECTOR_BYTES, sums[i], VECTOR_BYTES)
+    store_first(c + whole * VECTOR_BYTES, 0, sums + whole, 1, tail)
 
 
-cdef inline void multiply_tiles(
-    const TileCall* call, const char* a, const char* b, char* c, Py_ssize_t tiles,
-    int kernel, int rows, int columns, int parts, bint partial,
+cdef inline void prefetch_next_lines(Prefetch* ahead) noexcept nogil:
+    cdef Py_ssize_t line = ahead.done
+    cdef int side
+    ahead.done += ahead.lines
+    while True:
+        for side in range(3):
+            prefetch(ahead.starts[side] + line * ahead.steps[side])
+        line += 1
+        if line == ahead.done:
+            return
+
+
+cdef inline void walk_tiles(
+    const TileCall* call, Prefetch* ahead, const char* a, const char* b, char* c, Py_ssize_t tiles,
+    int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
     cdef vec sums[MOST_SUMS]
     cdef int count = rows * columns * parts
     cdef int ways = 4 // count if kernel == DOT and count <= 2 else 1
-    cdef int tail = call.tail
-    cdef Mask mask = first(tail)
-    cdef Py_ssize_t run, c_row, c_column
-    cdef const char* a_run
-    cdef const char* b_run
+    cdef Mask mask = first(call.tail if tail == ANY_TAIL else tail)
+    cdef Py_ssize_t run
     cdef int i, j
     while True:
+        if unlikely(ahead != NULL):
+            prefetch_next_lines(ahead)
         for i in range(count * ways):
             sums[i] = splat(0)
-        a_run, b_run, run = a, b, call.k2
+        run = 0
         while True:
-            if kernel == DOT:
-                sum_dots(sums, call, a_run, b_run, mask, rows, columns, parts, ways, partial)
-            else:
-                sum_terms(sums, call, a_run, b_run, mask, kernel, rows, columns, parts, partial)
-            run -= 1
-            if likely(run == 0):
+            sum_run(
+                sums, call, a + run * call.a_k2, b + run * call.b_k2, mask,
+                kernel, rows, columns, parts, ways, tail,
+            )
+            run += 1
+            if likely(run == call.k2):
                 break
-            a_run += call.a_k2
-            b_run += call.b_k2
         for i in range(count, count * ways):
             sums[i % count] += sums[i]
         if parts == 2:
             join_parts(sums, rows * columns, call.conjugation)
-
-        c_row = call.c_row
-        c_column = VECTOR_BYTES if kernel == TILE else call.c_column
-        for j in range(columns):
-            if kernel == DOT:
-                write_dots(sums + j * rows, rows, parts, call, c + j * c_column)
-            else:
-                write_vectors(
-                    sums + j * rows, rows, call, c + j * c_column, c_row, mask, tail,
-                    partial and (kernel == LANES or j == columns - 1),
-                )
-        tiles -= 1
-        if tiles == 0:
-            break
+        if kernel == DOT:
+            for j in range(columns):
+                write_dots(sums + j * rows, rows, parts, call, c + j * call.c_column)
+        else:
+            write_tile(sums, call, c, mask, kernel, rows, columns, tail)
         a += call.a_next
         b += call.b_next
         c += call.c_next
+        tiles -= 1
+        if tiles == 0:
+            return
+
+
+cdef inline void multiply_tiles(
+    const TileCall* call, const char* a, const char* b, char* c, Py_ssize_t tiles,
+    int kernel, int rows, int columns, int parts, int tail,
+) noexcept nogil:
+    """The common tiles get a second loop for the plain case, with the options compiled out."""
+    cdef TileCall plain
+    if (
+        (kernel <= GATHER and tail != ANY_TAIL or kernel == DOT and columns == 1)
+        and call.k2 == 1 and not call.scales
+    ):
+        plain = call[0]
+        plain.k2, plain.scales = 1, False
+        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)
+    else:
+        walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)

@@ -1,5 +1,5 @@
 from .contraction cimport Contraction, Route
-from .kernel_set cimport TileCall, TileKernel
+from .kernel_set cimport Prefetch, TileCall, TileKernel
 from .layout cimport Layout
 
 
@@ -13,11 +13,14 @@ cdef struct TileLoop:
 # How one pair's blocks are covered with tiles. The first loop is the kernel's own.
 cdef struct Tiling:
     TileCall call
+    Prefetch ahead
     TileLoop loops[3]
     int row_loop, column_loop
     int vector_loop  # -1 if vectors run along K
     int element_bytes, vector_bytes, column_shift
-    const TileKernel* kernels  # [rows][columns][partial]
+    int operands[3]           # by side
+    Py_ssize_t next_block[3]  # by side, from one block to the next in the array
+    const TileKernel* kernels  # [rows][columns][tail / 4]
 
 
 cdef void plan_tiling(
@@ -25,7 +28,11 @@ cdef void plan_tiling(
     int pair,
 ) noexcept nogil
 
+cdef void plan_prefetch(
+    Tiling* tiling, const Contraction* contraction, const Route* route, int next_axis
+) noexcept nogil
+
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    const char* a, const char* b, char* c,
+    const char* a, const char* b, char* c, char** unpacked,
 ) noexcept nogil

@@ -1,9 +1,12 @@
 """Covers one block of a product with register tiles."""
 
+from libc.string cimport memset
+
 from .blocking cimport tile_extent
-from .contraction cimport BATCH, K, K2, M, N
+from .contraction cimport BATCH, K, K2, M, N, ceiling
 from .conversion cimport element_bytes
-from .kernel_set cimport DOT, LANES, MOST_COLUMNS, TILE
+from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS
+from .tuning cimport CACHE_LINE, MOST_PREFETCHED_LINES
 
 
 cdef void plan_tiling(
@@ -14,6 +17,7 @@ cdef void plan_tiling(
     cdef const Py_ssize_t* b = &layouts[2 * pair + 2].strides[0]
     cdef const Py_ssize_t* c = &layouts[0].strides[0]
     cdef TileCall* call = &tiling.call
+    memset(tiling, 0, sizeof(Tiling))
     cdef int[3] order = [M, N, BATCH]
     cdef int place, dimension
     if route.repeats == N:
@@ -21,6 +25,7 @@ cdef void plan_tiling(
     elif route.repeats == BATCH:
         order = [BATCH, N, M]
 
+    tiling.operands = [0, 2 * pair + 1, 2 * pair + 2]
     tiling.vector_loop = -1
     for place in range(3):
         dimension = order[place]
@@ -37,8 +42,9 @@ cdef void plan_tiling(
     tiling.element_bytes = element_bytes(contraction.format)
     tiling.vector_bytes = route.kernels.vector_bytes
     tiling.column_shift = 0
-    while route.kernel == TILE and tiling.element_bytes << tiling.column_shift < tiling.vector_bytes:
-        tiling.column_shift += 1
+    if route.kernel <= GATHER:
+        while tiling.element_bytes << tiling.column_shift < tiling.vector_bytes:
+            tiling.column_shift += 1
     tiling.kernels = route.kernels.tiles[route.kernel][contraction.format.parts - 1][0][0]
 
     call.a_row, call.b_column, call.c_row, call.c_column = (
@@ -54,6 +60,46 @@ cdef void plan_tiling(
     )
 
 
+cdef Py_ssize_t dense_bytes(
+    const Contraction* contraction, const Route* route, int operand
+) noexcept nogil:
+    """The memory that an operand's block lies in, or 0 if much of that is not the block."""
+    cdef Py_ssize_t used = element_bytes(contraction.operands[operand].format), span = used, stride
+    cdef int index
+    for index in range(contraction.rank):
+        stride = contraction.axes[index].strides[operand]
+        if stride < 0:
+            return 0
+        if stride:
+            used *= route.blocks[index]
+            span += stride * (route.blocks[index] - 1)
+    return span if span <= 2 * used else 0
+
+
+cdef void plan_prefetch(
+    Tiling* tiling, const Contraction* contraction, const Route* route, int next_axis
+) noexcept nogil:
+    """Spread the reading of the block after this one, along `next_axis`, over the tiles."""
+    cdef Prefetch* ahead = &tiling.ahead
+    cdef Py_ssize_t tiles = 1, longest = 0
+    cdef int side, operand
+    for side in range(3):
+        tiles *= ceiling(route.extents[tiling.loops[side].dimension], tiling.loops[side].tile)
+        operand = tiling.operands[side]
+        tiling.next_block[side] = (
+            contraction.axes[next_axis].strides[operand] * route.blocks[next_axis]
+        )
+        if tiling.next_block[side]:
+            ahead.steps[side] = dense_bytes(contraction, route, operand)
+            longest = max(longest, ahead.steps[side])
+    # The hardware fills in a few skipped lines, and follows long runs by itself.
+    ahead.lines = ceiling(longest, tiles * (CACHE_LINE + CACHE_LINE // 4))
+    for side in range(3):
+        ahead.steps[side] //= tiles * ahead.lines
+    if longest == 0 or ahead.lines > MOST_PREFETCHED_LINES:
+        ahead.lines = 0
+
+
 cdef inline void run_tiles(
     const Tiling* tiling, TileCall* call, const Py_ssize_t* sizes,
     const char* a, const char* b, char* c, Py_ssize_t count,
@@ -62,19 +108,26 @@ cdef inline void run_tiles(
     cdef Py_ssize_t columns = ((sizes[tiling.column_loop] - 1) >> tiling.column_shift) + 1
     call.tail = along * tiling.element_bytes & (tiling.vector_bytes - 1)
     tiling.kernels[
-        (sizes[tiling.row_loop] * (MOST_COLUMNS + 1) + columns) * 2 + (call.tail != 0)
+        (sizes[tiling.row_loop] * (MOST_COLUMNS + 1) + columns) * TAILS + call.tail // 4
     ](call, a, b, c, count)
 
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    const char* a, const char* b, char* c,
+    const char* a, const char* b, char* c, char** unpacked,
 ) noexcept nogil:
     cdef TileCall call = tiling.call
     call.k, call.k2 = extents[K], extents[K2]
     call.alpha, call.beta = alpha, beta
     call.accumulates = beta != 0
     call.scales = alpha != 1 or beta != 0
+    cdef int side
+    cdef Prefetch ahead
+    if tiling.ahead.lines:
+        ahead = tiling.ahead
+        call.ahead = &ahead
+        for side in range(3):
+            ahead.starts[side] = unpacked[tiling.operands[side]] + tiling.next_block[side]
 
     cdef const TileLoop* inner = &tiling.loops[0]
     cdef const TileLoop* middle = inner + 1

@@ -2,6 +2,9 @@
 
 cdef enum:
     # Blocks
+    CACHE_LINE = 64
+    CACHED_BYTES = 20 * 1024 * 1024  # a larger call reads from memory, and prefetches
+    MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
@@ -25,13 +28,12 @@ cdef enum:
     SPLIT_SUM_ELEMENTS = 32768    # the largest result whose sum is shared among threads
 
     # Costs that choose the route
-    BLOCK_CYCLES = 80
+    BLOCK_CYCLES = 150
     CALL_CYCLES = 20
-    TILE_CYCLES = 6
+    TILE_CYCLES = 3
     COPY_CYCLES = 100
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 600
-    GEMM_PERCENT_OF_PEAK = 96
-    TILE_PERCENT_OF_PEAK = 94
+    GEMM_PERCENT_OF_PEAK = 95
     BYTES_PER_CYCLE = 16
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap

@@ -30,6 +30,14 @@
 #endif
 
 #ifdef PB_REAL
+#if PB_BYTES == 64 && defined(__AVX512F__)
+#define PB_AVX512
+#include <immintrin.h>
+#elif PB_BYTES == 32 && defined(__AVX2__)
+#define PB_AVX2
+#include <immintrin.h>
+#endif
+
 typedef PB_REAL pb_real;
 typedef pb_real pb_vec __attribute__((vector_size(PB_BYTES)));
 typedef float pb_f32s __attribute__((vector_size(PB_BYTES)));
@@ -54,10 +62,29 @@ typedef int64_t pb_i64s __attribute__((vector_size(PB_BYTES)));
 
 PB_INLINE pb_vec pb_splat(pb_real value) { return value - (pb_vec){0}; }
 
-PB_INLINE pb_vec pb_load_splat(const char *from) {
-    pb_real value;
-    memcpy(&value, from, sizeof value);
-    return pb_splat(value);
+/* Keeps the compiler from loading a vector again for each use. */
+PB_INLINE pb_vec pb_keep(pb_vec value) {
+#if defined(PB_AVX2) || defined(PB_AVX512)
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
+/* Fills a vector with copies of the `bytes` at `from`: 4, 8 or 16, a constant. */
+PB_INLINE pb_vec pb_load_splat(const char *from, int bytes) {
+    float single;
+    double pair;
+    if (bytes == 4) return memcpy(&single, from, 4), (pb_vec)(single - (pb_f32s){0});
+    if (bytes == 8) return memcpy(&pair, from, 8), (pb_vec)(pair - (pb_f64s){0});
+#if defined(PB_AVX512)
+    return (pb_vec)_mm512_broadcast_f32x4(_mm_loadu_ps((const float *)from));
+#elif defined(PB_AVX2)
+    return (pb_vec)_mm256_broadcast_pd((const __m128d *)from);
+#else
+    pb_vec copies;
+    for (int at = 0; at < PB_BYTES; at += 16) memcpy((char *)&copies + at, from, 16);
+    return copies;
+#endif
 }
 
 PB_INLINE pb_vec pb_load(const char *from) {
@@ -66,30 +93,37 @@ PB_INLINE pb_vec pb_load(const char *from) {
     return value;
 }
 
+/* Asks for a line in L2. The address need not be valid. */
+#define pb_prefetch(address) __builtin_prefetch(address, 0, 2)
+
 /* Stores the first `bytes` of a vector, a constant power of two. */
 PB_INLINE void pb_store(char *to, pb_vec value, int bytes) {
-#define PB_STORE_AS(size)                                              \
-    if (bytes == size) {                                               \
-        typedef float piece __attribute__((vector_size(size)));        \
-        union { pb_vec whole; piece first; } parts = {.whole = value}; \
-        piece first = parts.first;                                     \
-        memcpy(to, &first, size);                                      \
+#define PB_STORE_AS(type, ...)               \
+    if (bytes == sizeof(type)) {             \
+        type piece = __VA_ARGS__;            \
+        memcpy(to, &piece, sizeof piece);    \
+        return;                              \
     }
-    if (bytes == 4) { float first = ((pb_f32s)value)[0]; memcpy(to, &first, 4); }
-    if (bytes == 8) { double first = ((pb_f64s)value)[0]; memcpy(to, &first, 8); }
-    PB_STORE_AS(16) PB_STORE_AS(32) PB_STORE_AS(64)
+    typedef double two __attribute__((vector_size(16)));
+    pb_f64s lanes = (pb_f64s)value;
+    PB_STORE_AS(pb_vec, value)
+    PB_STORE_AS(float, ((pb_f32s)value)[0])
+    PB_STORE_AS(double, lanes[0])
+    PB_STORE_AS(two, {lanes[0], lanes[1]})
+#if PB_BYTES == 64
+    typedef double four __attribute__((vector_size(32)));
+    PB_STORE_AS(four, {lanes[0], lanes[1], lanes[2], lanes[3]})
+#endif
 }
 
 /* pb_load_first reads the first bytes of a vector, and no others; the rest is zero. */
-#if PB_BYTES == 64 && defined(__AVX512F__)
-#include <immintrin.h>
+#if defined(PB_AVX512)
 typedef __mmask16 pb_mask;
 PB_INLINE pb_mask pb_first(int bytes) { return (pb_mask)((1u << (bytes / 4)) - 1); }
 PB_INLINE pb_vec pb_load_first(const char *from, pb_mask mask) {
     return (pb_vec)_mm512_maskz_loadu_ps(mask, from);
 }
-#elif PB_BYTES == 32 && defined(__AVX2__)
-#include <immintrin.h>
+#elif defined(PB_AVX2)
 typedef pb_i32s pb_mask;
 PB_INLINE pb_mask pb_first(int bytes) { return PB_LANES_32 * 4 < bytes; }
 PB_INLINE pb_vec pb_load_first(const char *from, pb_mask mask) {
@@ -101,7 +135,8 @@ PB_INLINE pb_mask pb_first(int bytes) { return bytes / (int)sizeof(pb_real); }
 PB_INLINE pb_vec pb_load_first(const char *from, pb_mask lanes) {
     pb_vec value = {0};
     for (int lane = 0; lane < PB_BYTES / (int)sizeof(pb_real); lane++)
-        if (lane == 0 || lane < lanes) value[lane] = pb_load_splat(from + lane * sizeof(pb_real))[0];
+        if (lane == 0 || lane < lanes)
+            value[lane] = pb_load_splat(from + lane * sizeof(pb_real), sizeof(pb_real))[0];
     return value;
 }
 #endif
@@ -132,6 +167,12 @@ PB_INLINE pb_vec pb_zip(pb_vec a, pb_vec b, int bytes, int odd) {
 PB_INLINE pb_vec pb_swap(pb_vec a, int bytes) {
     if (bytes == 4) return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)a, PB_LANES_32 ^ 1);
     return (pb_vec)PB_SHUFFLE((pb_f64s)a, (pb_f64s)a, PB_LANES_64 ^ (bytes / 8));
+}
+
+/* `a`, with its group number `index` taken from `b`. Both numbers are constants. */
+PB_INLINE pb_vec pb_blend(pb_vec a, pb_vec b, int bytes, int index) {
+    pb_i32s picks = PB_LANES_32 + ((PB_LANES_32 / (bytes / 4) == index) & PB_BYTES / 4);
+    return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)b, picks);
 }
 #endif /* PB_REAL */
 #endif

@@ -7,10 +7,22 @@ cdef extern from "vector.h" nogil:
     const int VECTOR_BYTES "PB_BYTES"
 
     vec splat "pb_splat"(real value)
-    vec load_splat "pb_load_splat"(const char* source)
+    vec load_splat "pb_load_splat"(const char* source, int size)
+    vec keep "pb_keep"(vec value)
     vec load "pb_load"(const char* source)
+    void prefetch "pb_prefetch"(const char* address)
     Mask first "pb_first"(int size)
     vec load_first "pb_load_first"(const char* source, Mask mask)
     void store "pb_store"(char* target, vec value, int size)
     vec zip_groups "pb_zip"(vec a, vec b, int size, bint odd)
+    vec blend "pb_blend"(vec a, vec b, int size, int index)
     vec swap_groups "pb_swap"(vec a, int size)
+
+
+cdef inline vec load_some(const char* source, int size, Mask mask) noexcept nogil:
+    """Load a whole vector if `size` is 0. Lanes past `size` may hold anything."""
+    if size == 0:
+        return load(source)
+    if size == 4 or size == 8 or size == 16:
+        return load_splat(source, size)
+    return load_first(source, mask)
