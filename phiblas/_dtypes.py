@@ -1,6 +1,5 @@
 """Which dtypes a call takes, computes in and returns."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ def check_result_dtype(dtype: DType, name: str, *, is_complex: bool) -> None:
         )
 
 
-@lru_cache(maxsize=256)
 def promote(*dtypes: DType, is_complex: bool = False) -> DType:
     """NumPy's promotion, in native byte order. A complex scalar raises only the kind."""
     promoted: DType = np.result_type(*dtypes, 1j) if is_complex else np.result_type(*dtypes)

@@ -1,12 +1,10 @@
 """Cuts a contraction into blocks that suit the caches, the threads and an accurate sum."""
 
-from .contraction cimport (
-    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, spans,
-)
+from .contraction cimport A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, spans
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
-    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES,
+    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES,
     PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
     TERMS_IN_REGISTER,
 )
@@ -31,11 +29,12 @@ cdef Py_ssize_t tile_extent(
 
 
 cdef Py_ssize_t cut(
-    Route* route, const Contraction* contraction, int dimension, Py_ssize_t most
+    Route* route, const Contraction* contraction, int dimension, Py_ssize_t most, int unit=0
 ) noexcept nogil:
     """Cut a dimension into even blocks of about `most`, and return their extent.
 
-    The inner axes of its chain stay whole, so that each block is still one strided run.
+    The inner axes of its chain stay whole, so that each block is still one strided run. The
+    innermost is cut in multiples of `unit`, by default the register tile.
     """
     cdef Py_ssize_t extent = 1, size, block, tile
     cdef int link, index
@@ -45,7 +44,7 @@ cdef Py_ssize_t cut(
         if size * extent > most:
             block = ceiling(size, ceiling(size, max(most // extent, 1)))
             if link == 0:
-                tile = tile_extent(route, contraction, dimension)
+                tile = unit or tile_extent(route, contraction, dimension)
                 block = min(size, ceiling(block, tile) * tile)
             most = 0
         route.blocks[index] = block
@@ -93,6 +92,16 @@ cdef bint passes_once(const Route* route, const Contraction* contraction) noexce
     )
 
 
+cdef Py_ssize_t least_items(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Where the batch is the innermost axis of an array, a block takes whole lines of it."""
+    cdef size_t gap = 4 * CACHE_LINE
+    cdef int operand
+    if route.chain_lengths[BATCH]:
+        for operand in range(operand_count(contraction)):
+            gap = min(gap, distance(contraction.axes[<int>route.chains[BATCH][0]].strides[operand]))
+    return 4 * CACHE_LINE // (gap + 1) if gap < CACHE_LINE else 1
+
+
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(contraction.format)
     cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
@@ -117,9 +126,8 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
             m = cut(route, contraction, M, 2 * panel // max(k, n))
     item = (m * k + k * n + m * n) * element
     if route.kernel == LANES:
-        cut(route, contraction, BATCH, max(LANES_BYTES // item, 256 // element))
-    else:
-        cut(route, contraction, BATCH, stack // item)
+        stack = LANES_BYTES
+    cut(route, contraction, BATCH, max(stack // item, least_items(route, contraction)))
 
 
 cdef Py_ssize_t count_blocks(
@@ -226,4 +234,15 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
             or refine(route, contraction, M + N - longer)
         ):
             break
+    cdef Py_ssize_t across = ceiling(route.totals[N], route.extents[N])
+    if (
+        route.kernel == TILE and across % threads == 0
+        and count_blocks(route, contraction, False) < BLOCKS_PER_THREAD * threads
+        and across * route.extents[N] > 1.04 * route.totals[N]
+    ):
+        # Narrower tiles at each edge cost less than a thread with a short last block.
+        cut(
+            route, contraction, N, ceiling(route.totals[N], across),
+            tile_extent(route, contraction, N) // route.columns,
+        )
     return False

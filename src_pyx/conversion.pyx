@@ -128,6 +128,9 @@ cdef void convert_numbers(Run run, Format target, Format source) noexcept nogil:
         cast_native(run, target, source)
         return
     cdef int size = source.part_bytes if source.swapped else target.part_bytes
+    if source.kind == target.kind and source.part_bytes == target.part_bytes:
+        reverse_bytes(run, size)
+        return
     while run.count > 0:
         into = Run(<char*>staged, size, run.source, run.source_next, min(run.count, STAGED))
         out_of = Run(run.target, run.target_next, <char*>staged, size, into.count)

@@ -2,15 +2,17 @@
 
 from .blocking cimport blocks_between_flushes, count_blocks, tile_extent
 from .contraction cimport (
-    A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, side_of, spans,
+    A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, magnitude, operand_count, side_of,
+    spans,
 )
 from .conversion cimport Format, element_bytes
 from .copying cimport Box, copy_cycles
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
-    BLAS_CALL_CYCLES, BLOCK_CYCLES, BYTES_PER_CYCLE, CACHE_LINE, CALL_CYCLES, GEMM_PERCENT_OF_PEAK,
-    PANEL_BYTES, STACK_BYTES, TILE_CYCLES,
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, BYTES_PER_CYCLE, CACHE_LINE, CACHED_BYTES, CALL_CYCLES,
+    FAR_LINE_CYCLES, GEMM_PERCENT_OF_PEAK, NEAR_LINE_CYCLES, PANEL_BYTES, STACK_BYTES,
+    STREAMED_ROWS, TILE_CYCLES,
 )
 
 cdef enum:
@@ -119,6 +121,17 @@ cdef bint outgrows_l1(Py_ssize_t rows, Py_ssize_t stride) noexcept nogil:
     return rows * alignment > STACK_BYTES
 
 
+cdef double strided_read_cycles(
+    const Route* route, const Layout* layout, double block_bytes
+) noexcept nogil:
+    """Tiles that take a little from each of many rows along K get no help from the prefetcher."""
+    cdef double stride = magnitude(layout.strides[K])
+    if layout.buffer_bytes or stride < 1024 or route.extents[K] <= 2 * STREAMED_ROWS:
+        return 0
+    cdef bint far = stride * route.totals[K] > CACHED_BYTES // 4
+    return block_bytes / CACHE_LINE * (FAR_LINE_CYCLES if far else NEAR_LINE_CYCLES)
+
+
 cdef double vector_block_cycles(
     const Route* route, const Contraction* contraction, const Layout* layouts
 ) noexcept nogil:
@@ -126,27 +139,26 @@ cdef double vector_block_cycles(
     cdef double down = tiles_along(route, contraction, M)
     cdef double across = tiles_along(route, contraction, N)
     cdef double calls = items * down * across / tiles_along(route, contraction, route.repeats)
+    cdef Py_ssize_t depth = route.extents[K] * route.extents[K2]
+    cdef double row_bytes = depth * element_bytes(contraction.format)
+    cdef double a_bytes = route.extents[M] * row_bytes, b_bytes = route.extents[N] * row_bytes
+    cdef size_t a_row = distance(layouts[A].strides[M]), a_k = distance(layouts[A].strides[K])
     cdef double cycles = item_cycles(
         route, contraction, route.extents, 1 if route.packs[B] else UNALIGNED_LOAD
     )
-    if route.kernel <= GATHER and not route.packs[B] and down > 1 and outgrows_l1(
-        route.extents[K] * route.extents[K2], layouts[B].strides[K]
+    if a_bytes > PANEL_BYTES // 2 and route.extents[N] < route.totals[N] and (
+        depth < route.totals[K] * route.totals[K2] or route.kernel == DOT
     ):
-        cycles *= 1.15
-    cdef const Py_ssize_t* a_strides = &layouts[A].strides[0]
-    cdef double a_elements = route.extents[M] * route.extents[K] * route.extents[K2]
-    if a_elements * element_bytes(contraction.format) > PANEL_BYTES // 2 and (
-        route.extents[K] * route.extents[K2] < route.totals[K] * route.totals[K2]
-        and route.extents[N] < route.totals[N]
-    ):
-        cycles *= 1.12  # a and c then come from L3, where gemm's packing pays
-    if route.kernel <= GATHER and distance(a_strides[K]) >= CACHE_LINE and (
-        a_elements * element_bytes(contraction.format) > STACK_BYTES
-    ):
-        cycles *= 1.08  # a tile uses only a part of each line of a
-    cdef size_t gap = min(distance(a_strides[M]), distance(a_strides[K]))
-    if route.kernel <= GATHER and gap >= CACHE_LINE and a_elements > 1:
-        cycles += a_elements * across  # each element of a is on a cache line of its own
+        cycles *= 1.12  # a and c come from L3, where gemm's packing pays
+    if route.kernel <= GATHER:
+        if not route.packs[B] and down > 1 and outgrows_l1(depth, layouts[B].strides[K]):
+            cycles *= 1.15
+        if a_k >= CACHE_LINE and a_bytes > STACK_BYTES:
+            cycles *= 1.08  # a tile uses only a part of each line of a
+        if min(a_row, a_k) >= CACHE_LINE and route.extents[M] * depth > 1:
+            cycles += route.extents[M] * depth * across  # or even only one element
+        cycles += strided_read_cycles(route, layouts + A, a_bytes)
+        cycles += strided_read_cycles(route, layouts + B, b_bytes)
     return items * cycles + calls * CALL_CYCLES
 
 

@@ -3,17 +3,19 @@
 from .blas cimport BlasMatrix, describe_for_blas
 from .blocking cimport choose_blocks, fit_scratch, sum_is_long
 from .contraction cimport (
-    BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, Side, operand_count, side_of,
-    spans,
+    A, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count, side_of,
 )
 from .conversion cimport element_bytes, same_format
 from .costs cimport choose_repeats, choose_tile, estimate_cycles
 from .isa cimport kernels_for
-from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
+from .kernel_set cimport GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
 from .layout cimport Layout, form_chains, lay_out
-from .tuning cimport COPY_CYCLES, GOOD_ENOUGH_CYCLES
+from .tuning cimport (
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, SMALL_PRODUCT,
+)
 
 KERNEL_NAMES = ("tile", "gather", "dot", "lanes", "gemm", "gemv")
+cdef int[KERNELS] VECTOR_DIMENSIONS = [N, N, K, BATCH, M, M]
 
 cdef int preferred_kernel = -1, preferred_packs = -1, preferred_mirror = -1
 
@@ -90,7 +92,9 @@ cdef bint plan_route(
         route.packs[side] = packs >> side & 1
     form_chains(route, contraction)
 
-    cdef int along = N if kernel <= GATHER else K if kernel == DOT else BATCH if kernel == LANES else M
+    cdef int along = VECTOR_DIMENSIONS[kernel]
+    if route.totals[along] == 1 and kernel != TILE and preferred_packs < 0:
+        return False  # nothing lies along its vectors
     route.kernels = kernels_for(
         contraction.format.part_bytes,
         min(route.totals[along], 1024) * element_bytes(contraction.format),
@@ -124,17 +128,33 @@ cdef bint plan_route(
     return True
 
 
-cdef double least_packing_cycles(const Contraction* contraction, int packs) noexcept nogil:
-    cdef double cycles = 0, elements
+cdef double least_cycles(const Contraction* contraction, int kernel, int packs) noexcept nogil:
+    """A bound under the cost of a route, far cheaper to find than the cost."""
+    cdef double[4] sizes = [1, 1, 1, 1]
     cdef int side, index
+    for index in range(contraction.rank):
+        sizes[contraction.axes[index].role] *= contraction.axes[index].size
+    cdef double vectors = (
+        sizes[BATCH] * sizes[M] * sizes[N] * sizes[K] * element_bytes(contraction.format)
+        / kernels_for(4, 1024).vector_bytes
+    )
+    cdef double cycles = BLOCK_CYCLES + 0.5 * vectors * contraction.format.parts * contraction.pairs
     for side in range(3):
         if packs >> side & 1:
-            elements = 1
-            for index in range(contraction.rank):
-                if spans(side, contraction.axes[index].role):
-                    elements *= contraction.axes[index].size
-            cycles += COPY_CYCLES + elements * element_bytes(contraction.format) / 32
-    return cycles
+            cycles += COPY_CYCLES + 1.3 * vectors / sizes[K if side == C else N if side == A else M]
+    return cycles + (BLAS_CALL_CYCLES if kernel >= GEMM else 0)
+
+
+cdef bint packing_is_idle(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether each axis already serves as what it is, in matrices too small to miss L1."""
+    cdef int index
+    for index in range(contraction.rank):
+        if route.dimensions[index] != contraction.axes[index].role:
+            return False
+    return (
+        contraction.rank > 0 and contraction.axes[0].role != BATCH
+        and <double>route.totals[M] * route.totals[N] * route.totals[K] < SMALL_PRODUCT
+    )
 
 
 cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_limit) except -1:
@@ -151,13 +171,15 @@ cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_
                 if packs & required != required or missed > best_missed:
                     continue
                 if missed == best_missed and best.cycles < max(
-                    GOOD_ENOUGH_CYCLES, least_packing_cycles(contraction, packs)
+                    GOOD_ENOUGH_CYCLES, least_cycles(contraction, kernel, packs)
                 ):
                     continue
-                if plan_route(&route, contraction, kernel, packs, scratch_limit) and (
-                    missed < best_missed or route.cycles < best.cycles
-                ):
+                if not plan_route(&route, contraction, kernel, packs, scratch_limit):
+                    continue
+                if missed < best_missed or route.cycles < best.cycles:
                     best[0], best_missed, best_mirrored = route, missed, mirrored
+                if preferred_packs < 0 and packing_is_idle(&route, contraction):
+                    break
         mirror(contraction)
     if best_mirrored:
         mirror(contraction)

@@ -35,5 +35,8 @@ cdef enum:
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 600
     GEMM_PERCENT_OF_PEAK = 95
+    NEAR_LINE_CYCLES = 4
+    FAR_LINE_CYCLES = 30
     BYTES_PER_CYCLE = 16
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
+    SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing
