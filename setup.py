@@ -68,6 +68,7 @@ def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
     shutil.copystat(template, rendered)
     flags = [
         "-ffp-contract=fast",
+        "-fno-wrapv",
         "--param=max-completely-peeled-insns=4000",
         "--param=max-completely-peel-times=32",
         "--param=max-peel-branches=200",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # A worker that spins for long holds the core that NumPy's BLAS wants next. The runtimes read
 # these once, when they load.
-_SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "0"}
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "4000", "KMP_BLOCKTIME": "0"}
 
 
 def load_compiled_modules() -> None:

@@ -10,7 +10,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport ceil, fabs
 
 from .blas_guard cimport hold_blas, release_blas
@@ -19,6 +19,7 @@ from .kernel_set cimport GEMM
 from .lowering cimport lower
 from .nest cimport finish_planning, join_split_sums, run_slice
 from .overlap cimport outs_on_operands, overlaps_itself
+from .placement cimport Cpus, claim_first_cpu, claim_own_cpu
 from .routing cimport choose_route
 from .scratch cimport Scratch, borrow, give_back
 from .summary cimport summarise
@@ -96,10 +97,14 @@ cdef void run_wave(
     const Schedule* schedule, const Job* job, int team, Py_ssize_t wave
 ) noexcept nogil:
     cdef int thread, nest
+    cdef Cpus taken
     if schedule.threads == 1:
         run_thread(schedule, job, 0, wave)
         return
+    claim_first_cpu(&taken)
     for thread in prange(schedule.threads, num_threads=team, schedule="static", chunksize=1):
+        if thread > 0 and thread == threadid():
+            claim_own_cpu(&taken)
         run_thread(schedule, job, thread, wave)
     if wave == schedule.waves - 1:
         for nest in range(schedule.nest_count):

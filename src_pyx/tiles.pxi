@@ -4,12 +4,12 @@
 # `parts` is 2 for complex data. A complex sum is kept as Re(a) * b and Im(a) * b, which join
 # once at the end; conjugation is only a choice of signs there.
 
-from cython cimport likely, unlikely
+from cython cimport unlikely
 
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
-    VECTOR_BYTES, Mask, blend, first, keep, load, load_some, load_splat, prefetch, real, splat,
-    store, swap_groups, vec, zip_groups,
+    VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_some, load_splat, prefetch, real,
+    splat, store, swap_groups, vec, zip_groups,
 )
 
 cdef enum:
@@ -29,11 +29,18 @@ cdef void fill_signs() noexcept:
             SIGNS[conjugation][1][lane] = a_sign if lane % 2 else -a_sign * b_sign
 
 
+cdef inline const char* next_line(const char** base, Py_ssize_t stride, int index) noexcept nogil:
+    """Line number `index`, asked for in order. One addressing mode reaches three from a base."""
+    if index and index % 3 == 0:
+        base[0] = advance(base[0], 3 * stride)
+    return base[0] + index % 3 * stride
+
+
 cdef inline vec gather(const char* source, Py_ssize_t stride, int size, int element) noexcept nogil:
     cdef vec value = load_splat(source, element)
     cdef int i
     for i in range(1, (size or VECTOR_BYTES) // element):
-        value = blend(value, load_splat(source + i * stride, element), element, i)
+        value = blend(value, load_splat(next_line(&source, stride, i), element), element, i)
     return value
 
 
@@ -42,88 +49,137 @@ cdef inline void store_first(
 ) noexcept nogil:
     """Store the first `size` bytes of each vector, in pieces: AMD's masked stores are slow."""
     cdef int level, piece, i
+    cdef const char* base
     for level in range(1, 5):
         piece = VECTOR_BYTES >> level
         if piece >= <int>sizeof(real) and size & piece:
+            base = target
             for i in range(count):
-                store(target + i * stride, values[i], piece)
+                store(<char*>next_line(&base, stride, i), values[i], piece)
                 values[i] = swap_groups(values[i], piece)
             target += piece
 
 
 cdef inline void add_terms(
     vec* sums, const char* a, Py_ssize_t a_row, const char* b, Py_ssize_t b_column, Mask mask,
-    int kernel, int rows, int columns, int parts, int tail,
+    int kernel, int rows, int columns, int parts, int tail, bint starts,
 ) noexcept nogil:
+    """Add one term to each sum. The first term starts it: on Zen, zeroing costs a fifth more."""
     cdef int element = parts * sizeof(real), lanes = VECTOR_BYTES // element
     cdef vec right[MOST_COLUMNS]
     cdef vec left
+    cdef const char* row
     cdef int i, j, part, size
     for j in range(columns):
         size = tail if kernel > GATHER or j == columns - 1 else 0
         if kernel == GATHER:
-            right[j] = gather(b + j * lanes * b_column, b_column, size, element)
+            right[j] = gather(b, b_column, size, element)
+            b = advance(b, lanes * b_column)
         else:
             right[j] = load_some(b + j * b_column, size, mask)
         if rows * parts > 1:
             right[j] = keep(right[j])
     for i in range(rows):
+        row = next_line(&a, a_row, i)
         for part in range(parts):
             if kernel <= GATHER:
-                left = load_splat(a + i * a_row + part * sizeof(real), sizeof(real))
+                left = load_splat(row + part * sizeof(real), sizeof(real))
             else:
-                left = load_some(a + i * a_row, tail, mask)
+                left = load_some(row, tail, mask)
                 if parts == 2:
                     left = zip_groups(left, left, sizeof(real), part)
                 elif columns > 1:
                     left = keep(left)
             for j in range(columns):
-                sums[(part * columns + j) * rows + i] += left * right[j]
+                if starts:
+                    sums[(part * columns + j) * rows + i] = left * right[j]
+                else:
+                    sums[(part * columns + j) * rows + i] += left * right[j]
 
 
-cdef inline void sum_run(
+cdef inline void sum_terms(
     vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
-    int kernel, int rows, int columns, int parts, int ways, int tail,
+    int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
-    """Add k terms. DOT keeps `ways` separate sums, so that their additions overlap."""
-    cdef Py_ssize_t a_row = call.a_row, a_k = call.a_k, b_k = call.b_k, left = call.k
+    cdef Py_ssize_t a_row = call.a_row, a_k = call.a_k, b_k = call.b_k
     cdef Py_ssize_t b_column = VECTOR_BYTES if kernel == TILE else call.b_column
-    cdef int lanes = VECTOR_BYTES // (parts * sizeof(real)), way
-    if kernel != DOT:
+    cdef Py_ssize_t left = call.k - 1, runs = call.k2
+    add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail, True)
+    # Written so that the compiler makes the loop over k a straight run with one branch.
+    if left == 0:
+        runs -= 1
+        if runs == 0:
+            return
+        a += call.a_k2 - a_k
+        b += call.b_k2 - b_k
+        left = 1
+    while True:
         while True:
-            add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail)
             a += a_k
             b += b_k
+            add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail, False)
             left -= 1
             if left == 0:
-                return
+                break
+        runs -= 1
+        if runs == 0:
+            return
+        left = call.k
+        a += call.a_k2 - left * a_k
+        b += call.b_k2 - left * b_k
 
-    while ways > 1 and left >= ways * lanes:
-        for way in range(ways):
+
+cdef inline void sum_dots(
+    vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
+    int rows, int columns, int parts, int tail,
+) noexcept nogil:
+    """Few sums are each kept in several `ways`, so that their additions overlap."""
+    cdef Py_ssize_t a_row = call.a_row, b_column = call.b_column, run, done
+    cdef Py_ssize_t whole = call.k * <Py_ssize_t>(parts * sizeof(real)) & -VECTOR_BYTES
+    cdef int count = rows * columns * parts, ways = 4 // count if count <= 2 else 1, i
+    if call.k2 == 1 and whole == (0 if tail else VECTOR_BYTES):
+        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, tail, True)
+        return
+    for i in range(count * ways):
+        sums[i] = splat(0)
+    for run in range(call.k2):
+        done = 0
+        while ways > 1 and done + ways * VECTOR_BYTES <= whole:
+            for i in range(ways):
+                add_terms(
+                    sums + i * count, a + done, a_row, b + done, b_column, mask,
+                    DOT, rows, columns, parts, 0, False,
+                )
+                done += VECTOR_BYTES
+        while done < whole:
             add_terms(
-                sums + way * rows * columns * parts, a, a_row, b, b_column, mask,
-                DOT, rows, columns, parts, 0,
+                sums, a + done, a_row, b + done, b_column, mask, DOT, rows, columns, parts, 0, False
             )
-            a += VECTOR_BYTES
-            b += VECTOR_BYTES
-        left -= ways * lanes
-    while left >= lanes:
-        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, 0)
-        a += VECTOR_BYTES
-        b += VECTOR_BYTES
-        left -= lanes
-    if tail:
-        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, ANY_TAIL)
+            done += VECTOR_BYTES
+        if tail:
+            add_terms(
+                sums, a + done, a_row, b + done, b_column, mask,
+                DOT, rows, columns, parts, tail, False,
+            )
+        a += call.a_k2
+        b += call.b_k2
+    for i in range(count, count * ways):
+        sums[i % count] += sums[i]
 
 
-cdef inline void join_parts(vec* sums, int count, int conjugation) noexcept nogil:
+cdef inline void join_parts(
+    vec* values, const vec* sums, int count, int parts, int conjugation
+) noexcept nogil:
     cdef vec real_signs = load(<const char*>SIGNS[conjugation][0])
     cdef vec imaginary_signs = load(<const char*>SIGNS[conjugation][1])
     cdef int i
     for i in range(count):
-        sums[i] = (
-            sums[i] * real_signs + swap_groups(sums[count + i], sizeof(real)) * imaginary_signs
-        )
+        if parts == 1:
+            values[i] = sums[i]
+        else:
+            values[i] = (
+                sums[i] * real_signs + swap_groups(sums[count + i], sizeof(real)) * imaginary_signs
+            )
 
 
 cdef inline void scale_vectors(
@@ -135,7 +191,7 @@ cdef inline void scale_vectors(
         values[i] *= splat(<real>call.alpha)
     if call.accumulates:
         for i in range(count):
-            values[i] += splat(<real>call.beta) * load_some(c + i * stride, tail, mask)
+            values[i] += splat(<real>call.beta) * load_some(next_line(&c, stride, i), tail, mask)
 
 
 cdef inline void write_tile(
@@ -145,6 +201,8 @@ cdef inline void write_tile(
     cdef Py_ssize_t c_column = call.c_column if kernel == LANES else VECTOR_BYTES
     cdef int whole = columns if tail == 0 else 0 if kernel == LANES else columns - 1
     cdef int size = call.tail if tail == ANY_TAIL else tail
+    cdef const char* base = c
+    cdef char* row
     cdef int i, j
     if unlikely(call.scales):
         for j in range(columns):
@@ -152,16 +210,17 @@ cdef inline void write_tile(
                 sums + j * rows, rows, call, c + j * c_column, c_row, 0 if j < whole else tail, mask
             )
     for i in range(rows):
+        row = <char*>next_line(&base, c_row, i)
         for j in range(whole):
-            store(c + i * c_row + j * c_column, sums[j * rows + i], VECTOR_BYTES)
+            store(row + j * c_column, sums[j * rows + i], VECTOR_BYTES)
     for j in range(whole, columns):
         store_first(c + j * c_column, c_row, sums + j * rows, rows, size)
 
 
 cdef inline void write_dots(
-    vec* sums, int rows, int parts, const TileCall* call, char* c
+    vec* sums, int rows, int parts, int size, const TileCall* call, char* c
 ) noexcept nogil:
-    """Add up the lanes of each row's vector, and write the totals side by side."""
+    """Add up the first `size` bytes of each row's vector, and write the totals side by side."""
     cdef int element = parts * sizeof(real)
     cdef int whole = rows * element // VECTOR_BYTES, tail = rows * element % VECTOR_BYTES
     cdef int level, group, count, i
@@ -174,9 +233,10 @@ cdef inline void write_dots(
                 even = sums[2 * i]
                 if 2 * i + 1 < count:
                     odd = sums[2 * i + 1]
-                    sums[i] = zip_groups(even, odd, group, 0) + zip_groups(even, odd, group, 1)
+                    even, odd = zip_groups(even, odd, group, 0), zip_groups(even, odd, group, 1)
                 else:
-                    sums[i] = even + swap_groups(even, group)
+                    odd = swap_groups(even, group)
+                sums[i] = even + odd if group < size else even
     if unlikely(call.scales):
         scale_vectors(sums, whole, call, c, VECTOR_BYTES, 0, first(tail))
         scale_vectors(sums + whole, tail > 0, call, c + whole * VECTOR_BYTES, 0, tail, first(tail))
@@ -202,34 +262,25 @@ cdef inline void walk_tiles(
     int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
     cdef vec sums[MOST_SUMS]
-    cdef int count = rows * columns * parts
-    cdef int ways = 4 // count if kernel == DOT and count <= 2 else 1
+    cdef vec values[MOST_SUMS]  # apart, so that the branches of writing cannot spill the sums
     cdef Mask mask = first(call.tail if tail == ANY_TAIL else tail)
-    cdef Py_ssize_t run
-    cdef int i, j
+    cdef int j
     while True:
         if unlikely(ahead != NULL):
             prefetch_next_lines(ahead)
-        for i in range(count * ways):
-            sums[i] = splat(0)
-        run = 0
-        while True:
-            sum_run(
-                sums, call, a + run * call.a_k2, b + run * call.b_k2, mask,
-                kernel, rows, columns, parts, ways, tail,
-            )
-            run += 1
-            if likely(run == call.k2):
-                break
-        for i in range(count, count * ways):
-            sums[i % count] += sums[i]
-        if parts == 2:
-            join_parts(sums, rows * columns, call.conjugation)
+        if kernel == DOT:
+            sum_dots(sums, call, a, b, mask, rows, columns, parts, tail)
+        else:
+            sum_terms(sums, call, a, b, mask, kernel, rows, columns, parts, tail)
+        join_parts(values, sums, rows * columns, parts, call.conjugation)
         if kernel == DOT:
             for j in range(columns):
-                write_dots(sums + j * rows, rows, parts, call, c + j * call.c_column)
+                write_dots(
+                    values + j * rows, rows, parts, tail if tail > 0 else VECTOR_BYTES, call,
+                    c + j * call.c_column,
+                )
         else:
-            write_tile(sums, call, c, mask, kernel, rows, columns, tail)
+            write_tile(values, call, c, mask, kernel, rows, columns, tail)
         a += call.a_next
         b += call.b_next
         c += call.c_next
@@ -243,13 +294,19 @@ cdef inline void multiply_tiles(
     int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
     """The common tiles get a second loop for the plain case, with the options compiled out."""
+    cdef int element = parts * sizeof(real)
     cdef TileCall plain
-    if (
-        (kernel <= GATHER and tail != ANY_TAIL or kernel == DOT and columns == 1)
-        and call.k2 == 1 and not call.scales
+    if call.k2 == 1 and not call.scales and (
+        kernel <= GATHER and tail != ANY_TAIL
+        or kernel == DOT and columns == 1 and call.k * element <= VECTOR_BYTES
     ):
         plain = call[0]
         plain.k2, plain.scales = 1, False
-        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)
+        if kernel == DOT:
+            plain.k = 0 if tail else VECTOR_BYTES // element  # counts only whole vectors
+        if kernel == DOT and tail and VECTOR_BYTES == 32 and call.tail == 16:
+            walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, 16)
+        else:
+            walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)
     else:
         walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)

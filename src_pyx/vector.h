@@ -5,6 +5,7 @@
 #ifndef PHIBLAS_VECTOR_H
 #define PHIBLAS_VECTOR_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -27,6 +28,17 @@
 #else
 #define PB_OPENMP 0
 #define pb_openmp_threads() 1
+#endif
+
+#ifdef __linux__
+#include <sched.h>
+#define pb_current_cpu() sched_getcpu()
+#define pb_get_allowed_cpus(bits, bytes) sched_getaffinity(0, bytes, (cpu_set_t *)(bits))
+#define pb_set_allowed_cpus(bits, bytes) sched_setaffinity(0, bytes, (cpu_set_t *)(bits))
+#else
+#define pb_current_cpu() (-1)
+#define pb_get_allowed_cpus(bits, bytes) (-1)
+#define pb_set_allowed_cpus(bits, bytes) (-1)
 #endif
 
 #ifdef PB_REAL
@@ -68,6 +80,13 @@ PB_INLINE pb_vec pb_keep(pb_vec value) {
     __asm__("" : "+v"(value));
 #endif
     return value;
+}
+
+/* Hides where a pointer came from, or the compiler keeps an offset for each row and spills them. */
+PB_INLINE char *pb_advance(const char *pointer, ptrdiff_t bytes) {
+    pointer += bytes;
+    __asm__("" : "+r"(pointer));
+    return (char *)pointer;
 }
 
 /* Fills a vector with copies of the `bytes` at `from`: 4, 8 or 16, a constant. */

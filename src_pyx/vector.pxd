@@ -11,6 +11,7 @@ cdef extern from "vector.h" nogil:
     vec keep "pb_keep"(vec value)
     vec load "pb_load"(const char* source)
     void prefetch "pb_prefetch"(const char* address)
+    char* advance "pb_advance"(const char* pointer, Py_ssize_t size)
     Mask first "pb_first"(int size)
     vec load_first "pb_load_first"(const char* source, Mask mask)
     void store "pb_store"(char* target, vec value, int size)
