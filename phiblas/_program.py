@@ -19,6 +19,7 @@ class Call(NamedTuple):
     operand_names: tuple[str, ...]
     operands: tuple[Array | None, ...]
     conjugated: tuple[bool, ...]
+    result_names: tuple[str, ...]
     out_names: tuple[str, ...]
     outs: tuple[Array | None, ...]
     alpha: complex

@@ -4,7 +4,7 @@ from .contraction cimport A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, c
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
-    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES,
+    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES, LARGE_ITEM,
     PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
     TERMS_IN_REGISTER,
 )
@@ -81,14 +81,21 @@ cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept
     )
 
 
+cdef bint has_large_items(const Route* route) noexcept nogil:
+    """Whether a matrix is worth kernel calls of its own, which read memory in order."""
+    return <double>route.totals[M] * route.totals[N] * route.totals[K] * route.totals[K2] >= LARGE_ITEM
+
+
 cdef bint passes_once(const Route* route, const Contraction* contraction) noexcept nogil:
-    """Whether one kernel call does a whole block, which then need not stay in L1."""
-    return (
-        route.kernel < GEMM
-        and contraction.pairs == 1
-        and not (route.packs[A] or route.packs[B] or route.packs[C])
-        and route.totals[N] <= tile_extent(route, contraction, N)
-        and (route.totals[M] <= route.rows or route.totals[BATCH] == 1)
+    """Whether each matrix of a block is visited once, so that the block need not stay in L1."""
+    if route.kernel >= LANES or contraction.pairs > 1:
+        return False
+    if route.packs[A] or route.packs[B] or route.packs[C]:
+        return False
+    if route.totals[BATCH] > 1 and has_large_items(route):
+        return True
+    return route.totals[N] <= tile_extent(route, contraction, N) and (
+        route.totals[M] <= route.rows or route.totals[BATCH] == 1
     )
 
 

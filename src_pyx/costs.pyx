@@ -1,6 +1,6 @@
 """Estimates the cycles that a route takes, on a core with two loads and two FMAs a cycle."""
 
-from .blocking cimport blocks_between_flushes, count_blocks, tile_extent
+from .blocking cimport blocks_between_flushes, count_blocks, has_large_items, tile_extent
 from .contraction cimport (
     A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, magnitude, operand_count, side_of,
     spans,
@@ -10,9 +10,9 @@ from .copying cimport Box, copy_cycles
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
-    BLAS_CALL_CYCLES, BLOCK_CYCLES, BYTES_PER_CYCLE, CACHE_LINE, CACHED_BYTES, CALL_CYCLES,
-    FAR_LINE_CYCLES, GEMM_PERCENT_OF_PEAK, NEAR_LINE_CYCLES, PANEL_BYTES, STACK_BYTES,
-    STREAMED_ROWS, TILE_CYCLES,
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
+    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES,
+    STACK_BYTES, STREAMED_ROWS, TILE_CYCLES,
 )
 
 cdef enum:
@@ -42,6 +42,9 @@ cdef double tile_cycles(
     elif route.kernel != LANES and size % vector:
         stores += rows * (popcount(size % vector) - 1)
     cdef double step = max(0.5 * max(sums, loads), 0.22 * (sums + loads + shuffles + 2))
+    cdef double b_bytes = columns * vector * b_load
+    if route.kernel == TILE and steps * b_bytes > STACK_BYTES:
+        step = max(step, b_bytes / L2_BYTES_PER_CYCLE)
     step += 0.05 * loads + 0.2 * shuffles
     # Short sums overlap with the next tile's; long ones wait for their own additions.
     cdef double latency = 1 if route.kernel == DOT and sums <= 2 else FMA_LATENCY
@@ -61,7 +64,7 @@ cdef double item_cycles(
     cdef double cycles = 0
     cdef int i, j
     if extents[K2] > 1:
-        steps = (steps + 0.3) * extents[K2]
+        steps = (steps + (1 if route.kernel == DOT else 0.3)) * extents[K2]
     for i in range(2):
         for j in range(2):
             if rows[i] and widths[j] and column_tiles[j]:
@@ -87,6 +90,10 @@ cdef void choose_tile(Route* route, const Contraction* contraction) noexcept nog
             break
         route.rows, route.columns = ceiling(m, ceiling(m, most_rows[columns])), columns
         cycles = item_cycles(route, contraction, extents, UNALIGNED_LOAD)
+        if columns * route.kernels.vector_bytes % CACHE_LINE and (
+            route.kernel == TILE and tile_extent(route, contraction, N) < extents[N]
+        ):
+            cycles *= 1.04  # neighbouring tiles share lines of b and c
         if columns == 1 or cycles < best:
             best, best_rows, best_columns = cycles, route.rows, columns
         if tile_extent(route, contraction, N) >= extents[N]:
@@ -103,13 +110,11 @@ cdef inline Py_ssize_t tiles_along(
 cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t down = tiles_along(route, contraction, M)
     cdef Py_ssize_t across = tiles_along(route, contraction, N)
-    cdef Py_ssize_t b_bytes = (
-        route.extents[N] * route.extents[K] * route.extents[K2]
-        * element_bytes(contraction.format)
-    )
-    if route.kernel == LANES or route.extents[BATCH] >= max(down, across):
+    if route.kernel == LANES or down * across == 1 or (
+        route.extents[BATCH] >= max(down, across) and not has_large_items(route)
+    ):
         route.repeats = BATCH
-    elif down == 1 or across >= 4 and (b_bytes <= STACK_BYTES or route.extents[K] < 64):
+    elif down == 1 or across >= 4 and route.extents[K] * route.extents[K2] < 64:
         route.repeats = N  # c is then written along its rows
     else:
         route.repeats = M  # a column of b's tiles stays in L1
@@ -117,8 +122,8 @@ cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept 
 
 cdef bint outgrows_l1(Py_ssize_t rows, Py_ssize_t stride) noexcept nogil:
     """Rows that are a multiple of a large power of two apart fall into few sets of the cache."""
-    cdef Py_ssize_t alignment = min(max(stride & -stride, 128), 4096)
-    return rows * alignment > STACK_BYTES
+    cdef Py_ssize_t alignment = min(max(stride & -stride, 2 * CACHE_LINE), 4096)
+    return rows * alignment > STACK_BYTES and magnitude(stride) > 4 * CACHE_LINE
 
 
 cdef double strided_read_cycles(
@@ -150,6 +155,8 @@ cdef double vector_block_cycles(
         depth < route.totals[K] * route.totals[K2] or route.kernel == DOT
     ):
         cycles *= 1.12  # a and c come from L3, where gemm's packing pays
+    if route.kernel == DOT and down > 1 and across > 1 and a_bytes + b_bytes > STACK_BYTES:
+        cycles *= 1.2  # whole vectors of a come from L2 for each column of tiles
     if route.kernel <= GATHER:
         if not route.packs[B] and down > 1 and outgrows_l1(depth, layouts[B].strides[K]):
             cycles *= 1.15
@@ -171,7 +178,7 @@ cdef double blas_block_cycles(const Route* route, const Contraction* contraction
     return (
         BLAS_CALL_CYCLES
         + (m + 1) * (n + 2) * k * per_product * 100 / GEMM_PERCENT_OF_PEAK
-        + (m * k + k * n) * 0.8 * contraction.format.parts  # it packs both operands
+        + (m * k + k * n) * 1.3 * contraction.format.parts  # it packs both operands
         + m * n * element / 12
     )
 
@@ -215,8 +222,11 @@ cdef double estimate_cycles(
                 operand > 0,
             )
             copying = copy_cycles(&box, route.kernels)
-            if buffered > STACK_BYTES:
-                copying += layouts[operand].buffer_bytes / BYTES_PER_CYCLE
+            if whole_blocks > 1:
+                # Unlike a kernel, a copy has nothing to do while it waits for memory.
+                copying += layouts[operand].buffer_bytes / (
+                    PACKED_BYTES_PER_CYCLE if buffered > STACK_BYTES else L2_BYTES_PER_CYCLE
+                )
             cycles += copying * times_packed(route, contraction, side_of(operand), results, sums)
     if route.output == WIDE:
         cycles += results * layouts[C].buffer_bytes / 8 * (

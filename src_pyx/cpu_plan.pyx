@@ -145,7 +145,7 @@ cdef class CpuPlan(Plan):
         cdef list arrays = list(operands)
         cdef list dtypes = [None if array is None else array.dtype for array in operands]
         self.program = program
-        self.names = call.operand_names + call.out_names
+        self.names = call.operand_names + call.result_names
         self.allocations, self.reshaped, self.staged, self.emptied = [], [], [], []
         for i, result in enumerate(program.results):
             out = None if result is None else outs[i]

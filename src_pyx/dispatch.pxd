@@ -3,7 +3,7 @@ from .plan_cache cimport Key
 
 cdef class Operation:
     cdef readonly object describe
-    cdef readonly tuple operand_names, out_names
+    cdef readonly tuple operand_names, result_names, out_names
     cdef readonly Py_ssize_t required
 
 

@@ -23,10 +23,11 @@ cdef Backend numpy_backend
 cdef class Operation:
     """A public function: `describe(call, *options)` checks a call and returns its Program."""
 
-    def __init__(self, describe, operand_names, required, out_names):
+    def __init__(self, describe, operand_names, required, result_names, out_names):
         self.describe = describe
         self.operand_names = operand_names
         self.required = required  # how many of the first operands cannot be None
+        self.result_names = result_names
         self.out_names = out_names
 
 
@@ -160,7 +161,7 @@ cdef Plan plan_for(
     cdef Operation operation = request.operation
     call = tuple.__new__(Call, (
         operation.operand_names, operands, conjugated or (False,) * len(operands),
-        operation.out_names, outs, alpha, beta,
+        operation.result_names, operation.out_names, outs, alpha, beta,
     ))
     plan = <Plan?>backend.plan(operation.describe(call, *request.options), call)
     if cached:

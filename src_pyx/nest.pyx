@@ -14,7 +14,7 @@ from .costs cimport choose_repeats
 from .isa cimport kernels_for
 from .kernel_set cimport GEMM
 from .layout cimport describe_copy, lay_out
-from .tiling cimport multiply_with_tiles, plan_prefetch, plan_tiling
+from .tiling cimport join_pairs, multiply_with_tiles, plan_prefetch, plan_tiling
 
 
 cdef struct Block:
@@ -98,6 +98,8 @@ cdef Py_ssize_t finish_planning(
             if nest.loop_count and prefetches:
                 fastest = nest.result_loops if nest.sum_blocks > 1 else 0
                 plan_prefetch(nest.tilings + pair, contraction, route, nest.loops[fastest])
+        if contraction.pairs == 2:
+            join_pairs(nest.tilings, route, nest.layouts)
     return scratch_used
 
 
@@ -168,25 +170,26 @@ cdef inline void multiply_block(
     const Nest* nest, const Block* block, char* scratch, double alpha, double beta
 ) noexcept nogil:
     cdef const Route* route = &nest.route
-    cdef char* c = block.data[0] if route.output == DIRECT else scratch + nest.buffers[0]
-    cdef char* a
-    cdef char* b
-    cdef int pair, first
+    cdef char* blocks[MOST_OPERANDS]
+    cdef int operand, pair
+    blocks[0] = block.data[0] if route.output == DIRECT else scratch + nest.buffers[0]
+    for operand in range(1, operand_count(&nest.contraction)):
+        blocks[operand] = block.data[operand]
+        if route.packs[side_of(operand)]:
+            blocks[operand] = packed(nest, block, operand, scratch)
     for pair in range(nest.contraction.pairs):
-        first = 2 * pair + 1
-        a = packed(nest, block, first, scratch) if route.packs[A] else block.data[first]
-        b = (
-            packed(nest, block, first + 1, scratch) if route.packs[B]
-            else block.data[first + 1]
-        )
         if route.kernel < GEMM:
             multiply_with_tiles(
-                nest.tilings + pair, block.extents, alpha, beta, a, b, c, <char**>block.data
+                nest.tilings + pair, block.extents, alpha, beta, blocks, <char**>block.data
             )
+            if nest.tilings[pair].joins_pairs:
+                return
         else:
+            operand = 2 * pair + 1
             multiply_with_blas(
                 route.kernel, nest.contraction.format, block.extents, alpha, beta,
-                a, nest.matrices[first], b, nest.matrices[first + 1], c, nest.matrices[0],
+                blocks[operand], nest.matrices[operand], blocks[operand + 1],
+                nest.matrices[operand + 1], blocks[0], nest.matrices[0],
             )
         beta = 1
 

@@ -16,13 +16,16 @@ cdef tuple NO_OUTS = tuple([(None,) * count for count in range(6)])
 
 cdef tuple operations(describe):
     """One Operation for each order of derivative."""
-    return tuple([
-        Operation(
-            describe, ARGUMENTS[order], 3 if order else 2,
-            RESULT_TYPES[order]._fields if order else ("out",),
-        )
-        for order in range(4)
-    ])
+    return (
+        Operation(describe, ARGUMENTS[0], 2, ("out",), ("out",)),
+        *[
+            Operation(
+                describe, ARGUMENTS[order], 3, RESULT_TYPES[order]._fields,
+                tuple([f"out[{index}]" for index in range(len(ALL_NEEDED[order]))]),
+            )
+            for order in (1, 2, 3)
+        ],
+    )
 
 
 cdef tuple MATMUL = operations(describe_matmul)
@@ -46,7 +49,7 @@ cdef object derivative(Request request, int order, tuple operands, out, alpha, b
 
 
 cdef tuple one_each(values, str name, Operation operation):
-    expected = operation.out_names
+    expected = operation.result_names
     if not isinstance(values, (tuple, list)):
         raise TypeError(
             f"{name} is of type {type(values).__name__}; expected a tuple with an entry for "

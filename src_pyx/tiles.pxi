@@ -195,8 +195,10 @@ cdef inline void scale_vectors(
 
 
 cdef inline void write_tile(
-    vec* sums, const TileCall* call, char* c, Mask mask, int kernel, int rows, int columns, int tail
+    vec* sums, const TileCall* call, char* c, Mask mask,
+    int kernel, int rows, int columns, int tail, bint dense,
 ) noexcept nogil:
+    """If c's rows are `dense`, each but the last may spill into the next, which overwrites it."""
     cdef Py_ssize_t c_row = call.c_row
     cdef Py_ssize_t c_column = call.c_column if kernel == LANES else VECTOR_BYTES
     cdef int whole = columns if tail == 0 else 0 if kernel == LANES else columns - 1
@@ -213,7 +215,11 @@ cdef inline void write_tile(
         row = <char*>next_line(&base, c_row, i)
         for j in range(whole):
             store(row + j * c_column, sums[j * rows + i], VECTOR_BYTES)
-    for j in range(whole, columns):
+        if dense and i < rows - 1:
+            store(row + whole * c_column, sums[whole * rows + i], 16 if tail < 16 else 32)
+        elif dense:
+            store_first(row + whole * c_column, 0, sums + whole * rows + i, 1, tail)
+    for j in range(whole, 0 if dense else columns):
         store_first(c + j * c_column, c_row, sums + j * rows, rows, size)
 
 
@@ -259,7 +265,7 @@ cdef inline void prefetch_next_lines(Prefetch* ahead) noexcept nogil:
 
 cdef inline void walk_tiles(
     const TileCall* call, Prefetch* ahead, const char* a, const char* b, char* c, Py_ssize_t tiles,
-    int kernel, int rows, int columns, int parts, int tail,
+    int kernel, int rows, int columns, int parts, int tail, bint dense,
 ) noexcept nogil:
     cdef vec sums[MOST_SUMS]
     cdef vec values[MOST_SUMS]  # apart, so that the branches of writing cannot spill the sums
@@ -280,7 +286,7 @@ cdef inline void walk_tiles(
                     c + j * call.c_column,
                 )
         else:
-            write_tile(values, call, c, mask, kernel, rows, columns, tail)
+            write_tile(values, call, c, mask, kernel, rows, columns, tail, dense)
         a += call.a_next
         b += call.b_next
         c += call.c_next
@@ -295,18 +301,22 @@ cdef inline void multiply_tiles(
 ) noexcept nogil:
     """The common tiles get a second loop for the plain case, with the options compiled out."""
     cdef int element = parts * sizeof(real)
-    cdef TileCall plain
-    if call.k2 == 1 and not call.scales and (
-        kernel <= GATHER and tail != ANY_TAIL
-        or kernel == DOT and columns == 1 and call.k * element <= VECTOR_BYTES
-    ):
-        plain = call[0]
-        plain.k2, plain.scales = 1, False
-        if kernel == DOT:
-            plain.k = 0 if tail else VECTOR_BYTES // element  # counts only whole vectors
-        if kernel == DOT and tail and VECTOR_BYTES == 32 and call.tail == 16:
-            walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, 16)
-        else:
-            walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)
+    cdef bint ragged = 0 < tail < 32 and tail & (tail - 1)  # it takes several stores
+    cdef bint is_plain = call.k2 == 1 and not call.scales
+    cdef TileCall plain = call[0]
+    plain.k2, plain.scales = 1, False
+    if kernel == DOT:
+        is_plain = is_plain and columns == 1 and call.k * element <= VECTOR_BYTES
+        plain.k = 0 if tail else VECTOR_BYTES // element  # only whole vectors count
+    elif kernel == LANES or tail == ANY_TAIL:
+        is_plain = False
+    elif ragged:
+        plain.c_row = (columns - 1) * VECTOR_BYTES + tail
+        is_plain = is_plain and call.c_row == plain.c_row
+
+    if not is_plain:
+        walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, False)
+    elif kernel == DOT and tail and VECTOR_BYTES == 32 and call.tail == 16:
+        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, 16, False)
     else:
-        walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail)
+        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, ragged)

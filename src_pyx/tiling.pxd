@@ -18,6 +18,7 @@ cdef struct Tiling:
     int row_loop, column_loop
     int vector_loop  # -1 if vectors run along K
     int element_bytes, vector_bytes, column_shift
+    bint joins_pairs          # the second pair continues the sums of the first, in registers
     int operands[3]           # by side
     Py_ssize_t next_block[3]  # by side, from one block to the next in the array
     const TileKernel* kernels  # [rows][columns][tail / 4]
@@ -28,11 +29,13 @@ cdef void plan_tiling(
     int pair,
 ) noexcept nogil
 
+cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts) noexcept nogil
+
 cdef void plan_prefetch(
     Tiling* tiling, const Contraction* contraction, const Route* route, int next_axis
 ) noexcept nogil
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    const char* a, const char* b, char* c, char** unpacked,
+    char** blocks, char** unpacked,
 ) noexcept nogil

@@ -1,12 +1,12 @@
 """Covers one block of a product with register tiles."""
 
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from .blocking cimport tile_extent
-from .contraction cimport BATCH, K, K2, M, N, ceiling
+from .contraction cimport A, B, BATCH, K, K2, M, N, ceiling
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS
-from .tuning cimport CACHE_LINE, MOST_PREFETCHED_LINES
+from .tuning cimport CACHE_LINE, MOST_PREFETCHED_LINES, TERMS_IN_REGISTER
 
 
 cdef void plan_tiling(
@@ -57,6 +57,19 @@ cdef void plan_tiling(
     call.conjugation = (
         contraction.operands[2 * pair + 1].conjugated
         + 2 * contraction.operands[2 * pair + 2].conjugated
+    )
+
+
+cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts) noexcept nogil:
+    """Make two pairs that differ only in their addresses the two runs of one sum."""
+    cdef size_t size = sizeof(layouts.strides)
+    tilings.joins_pairs = (
+        route.extents[K2] == 1
+        and 2 * route.extents[K] <= TERMS_IN_REGISTER
+        and tilings[0].call.conjugation == tilings[1].call.conjugation
+        and tilings.ahead.lines == 0
+        and memcmp(layouts[A].strides, layouts[2 + A].strides, size) == 0
+        and memcmp(layouts[B].strides, layouts[2 + B].strides, size) == 0
     )
 
 
@@ -114,10 +127,16 @@ cdef inline void run_tiles(
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    const char* a, const char* b, char* c, char** unpacked,
+    char** blocks, char** unpacked,
 ) noexcept nogil:
+    """By operand, `blocks` is where the kernel finds each block, and `unpacked` its array."""
+    cdef const char* a = blocks[tiling.operands[A]]
+    cdef const char* b = blocks[tiling.operands[B]]
+    cdef char* c = blocks[0]
     cdef TileCall call = tiling.call
     call.k, call.k2 = extents[K], extents[K2]
+    if tiling.joins_pairs:
+        call.k2, call.a_k2, call.b_k2 = 2, blocks[2 + A] - a, blocks[2 + B] - b
     call.alpha, call.beta = alpha, beta
     call.accumulates = beta != 0
     call.scales = alpha != 1 or beta != 0

@@ -8,6 +8,7 @@ cdef enum:
     STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
+    LARGE_ITEM = 1500             # M * N * K from which a stack is walked matrix by matrix
     STREAMED_ROWS = 16            # rows of a wide b read side by side when it is used only once
     GEMM_SIDE = 2048
     GEMM_DEPTH = 1024
@@ -21,7 +22,7 @@ cdef enum:
     BLOCKS_IN_DOUBLE = 1024
 
     # Threads
-    CYCLES_PER_THREAD = 30000     # less work than this does not repay a thread
+    CYCLES_PER_THREAD = 20000     # less work than this does not repay a thread
     CYCLES_WITH_GIL = 15000
     CYCLES_PER_WAVE = 150000000   # between checks for Ctrl-C
     BLOCKS_PER_THREAD = 12        # with fewer, the count must divide evenly
@@ -38,5 +39,7 @@ cdef enum:
     NEAR_LINE_CYCLES = 4
     FAR_LINE_CYCLES = 30
     BYTES_PER_CYCLE = 16
+    L2_BYTES_PER_CYCLE = 30
+    PACKED_BYTES_PER_CYCLE = 11
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
     SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing

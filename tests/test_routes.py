@@ -33,11 +33,13 @@ def at_page_edge(values, order, at_end):
 # The order in memory of (batch, row, column) in x, y and out that each kernel takes as it is.
 NATURAL_ORDERS = {
     "tile": [(0, 1, 2), (0, 1, 2), (0, 1, 2)],
+    "gather": [(0, 1, 2), (0, 2, 1), (0, 1, 2)],
     "dot": [(0, 1, 2), (0, 2, 1), (0, 2, 1)],
     "lanes": [(1, 2, 0), (1, 2, 0), (1, 2, 0)],
 }
 EDGE_SIZES = {  # batch, M, N, K
     "tile": ([2], range(1, 10), [*range(1, 18), 23, 24, 31, 32, 33, 47, 48, 63, 64, 67], [3]),
+    "gather": ([2], range(1, 10), [*range(2, 12), 16], [1, 3]),
     "dot": ([2], range(1, 10), range(1, 5), [2, 3, 4, 7, 8, 16, 21, 64, 83]),
     "lanes": ([2, 3, 4, 7, 8, 16, 19, 32], range(1, 6), range(1, 5), [3]),
 }
@@ -141,6 +143,7 @@ def test_each_kernel_is_the_default_somewhere():
 
     square = np.empty((2000, 2000))
     assert default(np.empty((1000, 4, 4)), np.empty((1000, 4, 4))) == {"tile"}
+    assert default(np.empty((1000, 3, 3)), np.empty((1000, 3, 3)).mT) == {"gather"}
     assert default(np.empty((1000, 8, 64)), np.empty((1000, 64, 1))) == {"dot"}
     assert default(batch_last(), batch_last(), out=batch_last()) == {"lanes"}
     assert default(square, square) == {"gemm"}
