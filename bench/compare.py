@@ -9,8 +9,8 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from . import fresh_cases
-from .cases import FAMILIES, MIXED, TARGETS
-from .libraries import LIBRARIES
+from .suite.cases import FAMILIES, MIXED, TARGETS
+from .suite.libraries import LIBRARIES
 from .worker import serve
 
 # Otherwise glibc trims its heap in some processes and not in others, which moves times tenfold.
@@ -77,7 +77,9 @@ def compare_family(libraries: dict[str, Library], name: str, cases: list[str], r
 
 
 def compare_mixed(phiblas: Library, rounds: int) -> None:
-    print_header("mixed (µs; target: slowdown at most 2)", "numpy @", "phiblas", "in turn", "slowdown")
+    print_header(
+        "mixed (µs; target: slowdown at most 2)", "numpy @", "phiblas", "in turn", "slowdown"
+    )
     for case in MIXED:
         phiblas.ask("prepare", case)
         samples = [phiblas.ask("measure_mixed") for _ in range(rounds)]

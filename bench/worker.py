@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .cases import MIXED, Case
-from .libraries import LIBRARIES, Call, by_hand
+from .suite.cases import MIXED, Case
+from .suite.libraries import LIBRARIES, Call, by_hand
 
 BLAS_SPIN_SECONDS = 0.15  # idle BLAS workers keep a core busy for about this long
 
@@ -66,7 +66,11 @@ class Worker:
         """Seconds for NumPy's product alone, this case alone, and the two in turn."""
         left, right = Case.parse(MIXED[0]).arguments()
         [call] = self.calls
-        loops: list[Callable[[], Any]] = [lambda: left @ right, call, lambda: (left @ right, call())]
+        loops: list[Callable[[], Any]] = [
+            lambda: left @ right,
+            call,
+            lambda: (left @ right, call()),
+        ]
         times = []
         for loop in loops:
             time.sleep(BLAS_SPIN_SECONDS)

@@ -40,6 +40,11 @@ def promote(*dtypes: DType, is_complex: bool = False) -> DType:
 def as_scalar(value: Any, name: str) -> complex:
     """A number of any type as a Python float or complex."""
     convertible = hasattr(value, "__float__") or hasattr(value, "__complex__")
-    if not convertible or isinstance(value, str | bytes) or np.ndim(value) or np.ma.is_masked(value):
+    if (
+        not convertible
+        or isinstance(value, str | bytes)
+        or np.ndim(value)
+        or np.ma.is_masked(value)
+    ):
         raise TypeError(f"{name} is of type {type(value).__name__}; expected a single number")
     return complex(value) if np.iscomplexobj(value) else float(value)

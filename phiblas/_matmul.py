@@ -101,7 +101,7 @@ def _without_ones(shape: Shape, view_shape: Shape, labels: tuple[int, ...]) -> L
 
 
 def _common_factors(first: Shape, second: Shape) -> Shape:
-    """A shape that both reshape to. It merges axes, which strides may not allow, only if it must."""
+    """A shape that both reshape to. Strides may not allow merged axes, so it avoids them."""
     if 0 in first:
         return (0,)
     cuts = sorted({1, *accumulate(first, mul), *accumulate(second, mul)})

@@ -79,11 +79,12 @@ cdef void multiply_with_blas(
     cdef int precision = 2 * (format.parts - 1) + (format.part_bytes == 8)
     cdef bint by_columns = a_matrix.operation == b"N"
     cdef Scalar alpha_value, beta_value
-    cdef Py_ssize_t i, element = element_bytes(format)
+    cdef Py_ssize_t i, run, element = element_bytes(format)
     if kernel == GEMV and beta == 0:
         # Some builds of gemv multiply by beta even then, which would keep a NaN.
-        for i in range(m):
-            memset(c + i * c_matrix.leading * element, 0, element)
+        run = m if c_matrix.leading == 1 else 1
+        for i in range(m // run):
+            memset(c + i * c_matrix.leading * element, 0, run * element)
         beta = 1
     set_scalar(&alpha_value, alpha, format)
     set_scalar(&beta_value, beta, format)

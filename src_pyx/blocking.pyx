@@ -1,12 +1,14 @@
 """Cuts a contraction into blocks that suit the caches, the threads and an accurate sum."""
 
-from .contraction cimport A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, spans
+from .contraction cimport (
+    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, spans,
+)
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
-    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE, LANES_BYTES, LARGE_ITEM,
-    PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV,
-    TERMS_IN_REGISTER,
+    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE,
+    LANES_BYTES, LARGE_ITEM, PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES,
+    STREAMED_ROWS, TERMS_IN_DOT_GEMV, TERMS_IN_REGISTER,
 )
 
 
@@ -62,11 +64,15 @@ cdef bint a_runs_along_k(const Route* route, const Contraction* contraction) noe
 
 cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) noexcept nogil:
     """The longest sum that one call may make."""
+    cdef Py_ssize_t terms = TERMS_IN_REGISTER * tile_extent(route, contraction, K)
+    cdef int longer = 1 if contraction.format.part_bytes == 4 else 8
     if route.kernel == GEMM:
         return GEMM_DEPTH
-    if route.kernel == GEMV and a_runs_along_k(route, contraction):
-        return TERMS_IN_DOT_GEMV
-    return TERMS_IN_REGISTER * tile_extent(route, contraction, K)
+    if route.kernel == GEMV:
+        return longer * (TERMS_IN_DOT_GEMV if a_runs_along_k(route, contraction) else terms)
+    if route.kernel == DOT and route.totals[M] * route.totals[N] == 1:
+        return longer * terms * 4 // contraction.format.parts  # it keeps that many sums
+    return terms
 
 
 cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept nogil:
@@ -83,7 +89,7 @@ cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept
 
 cdef bint has_large_items(const Route* route) noexcept nogil:
     """Whether a matrix is worth kernel calls of its own, which read memory in order."""
-    return <double>route.totals[M] * route.totals[N] * route.totals[K] * route.totals[K2] >= LARGE_ITEM
+    return route.totals[M] * route.totals[N] * route.totals[K] * route.totals[K2] >= LARGE_ITEM
 
 
 cdef bint passes_once(const Route* route, const Contraction* contraction) noexcept nogil:
@@ -117,7 +123,10 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
     if streams_b(route, contraction):
         terms = STREAMED_ROWS
     k = cut(route, contraction, K, terms)
-    k *= cut(route, contraction, K2, terms // max(k, tile_extent(route, contraction, K)))
+    k *= cut(
+        route, contraction, K2,
+        min(terms // k, TERMS_IN_REGISTER // ceiling(k, tile_extent(route, contraction, K))),
+    )
     if route.kernel >= GEMM:
         n = cut(route, contraction, N, GEMM_SIDE)
         m = cut(route, contraction, M, GEMM_SIDE * (4 if n < 64 else 1))
@@ -222,17 +231,22 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
     cdef Py_ssize_t m = route.extents[M], n = route.extents[N]
     cdef double depth = <double>sums * route.extents[K] * route.extents[K2]
     cdef int longer
+    # Sharing the sum saves reading an operand twice, or reading half of each row of a.
+    cdef bint repays = depth >= 4.0 * threads * max(m, n) or (
+        route.kernel == GEMV and not a_runs_along_k(route, contraction)
+        and depth >= TERMS_IN_REGISTER
+    )
     if (
-        not shares_evenly(blocks, threads)
-        and sums >= threads
-        and depth >= 4.0 * threads * max(m, n)
+        repays
+        and not shares_evenly(blocks, threads)
         and blocks * block_elements(route, contraction, C) <= SPLIT_SUM_ELEMENTS
     ):
-        while not shares_evenly(count_blocks(route, contraction, True), threads) and (
+        while not shares_evenly(sums, threads) and (
             refine(route, contraction, K2) or refine(route, contraction, K)
         ):
-            pass
-        return True
+            sums = count_blocks(route, contraction, True)
+        if sums >= threads:
+            return True
     while not shares_evenly(count_blocks(route, contraction, False), threads):
         longer = M if 2 * route.extents[M] >= route.extents[N] else N
         if not (

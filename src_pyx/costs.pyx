@@ -36,7 +36,7 @@ cdef double tile_cycles(
     if route.kernel == GATHER:
         loads, shuffles = rows * format.parts + 1.2 * width, width - columns
     elif route.kernel != TILE:
-        loads, shuffles = (rows + columns) * b_load, rows * 2 * (format.parts - 1)
+        loads, shuffles = (rows + columns) * b_load, columns * (format.parts - 1)
     if route.kernel == DOT:
         stores = 1.25 * rows * columns + 2 * columns
     elif route.kernel != LANES and size % vector:
@@ -48,7 +48,8 @@ cdef double tile_cycles(
     step += 0.05 * loads + 0.2 * shuffles
     # Short sums overlap with the next tile's; long ones wait for their own additions.
     cdef double latency = 1 if route.kernel == DOT and sums <= 2 else FMA_LATENCY
-    return TILE_CYCLES + stores * (0.5 + 0.5 * format.parts) + max(step * steps, latency * (steps - 6))
+    cdef double finish = TILE_CYCLES + stores * (0.5 + 0.5 * format.parts)
+    return finish + max(step * steps, latency * (steps - 6))
 
 
 cdef double item_cycles(
@@ -174,7 +175,7 @@ cdef double blas_block_cycles(const Route* route, const Contraction* contraction
     cdef double element = element_bytes(contraction.format)
     cdef double per_product = 0.5 * contraction.format.parts * element / route.kernels.vector_bytes
     if route.kernel == GEMV:
-        return BLAS_CALL_CYCLES + (m + 2) * (k + 8) * per_product * 2
+        return BLAS_CALL_CYCLES + (m + 2) * (k + 24) * per_product * 1.1
     return (
         BLAS_CALL_CYCLES
         + (m + 1) * (n + 2) * k * per_product * 100 / GEMM_PERCENT_OF_PEAK

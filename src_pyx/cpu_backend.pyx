@@ -31,7 +31,8 @@ cdef inline bint sign_arrays(Key* key, tuple arrays, int flags) noexcept:
         add_word(
             key,
             (<Py_ssize_t>cnp.PyArray_TYPE(array) + 1) << 32
-            | (cnp.PyArray_FLAGS(array) & flags) << 8 | cnp.PyArray_ISBYTESWAPPED(array) << 7 | rank,
+            | (cnp.PyArray_FLAGS(array) & flags) << 8
+            | cnp.PyArray_ISBYTESWAPPED(array) << 7 | rank,
         )
         words = key.words + key.length
         key.length += 2 * rank

@@ -1,4 +1,4 @@
-"""The plan that the CPU runs: it allocates the results and shares the steps among threads."""
+"""The plan that the CPU runs: it lowers the steps, and allocates and returns the results."""
 
 import numpy as np
 
@@ -6,28 +6,19 @@ from .._report import format_plan
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from cython.parallel cimport prange, threadid
-from libc.math cimport ceil, fabs
+from libc.math cimport fabs
 
-from .blas_guard cimport hold_blas, release_blas
 from .dispatch cimport are_defaults
-from .kernel_set cimport GEMM
 from .lowering cimport lower
-from .nest cimport finish_planning, join_split_sums, run_slice
+from .nest cimport Job, Nest
 from .overlap cimport outs_on_operands, overlaps_itself
-from .placement cimport Cpus, claim_first_cpu, claim_own_cpu
 from .routing cimport choose_route
-from .scratch cimport Scratch, borrow, give_back
+from .schedule cimport execute, plan_schedule
 from .summary cimport summarise
-from .threads cimport get_num_threads
-from .tuning cimport (
-    BYTES_PER_CYCLE, CACHED_BYTES, CYCLES_PER_THREAD, CYCLES_PER_WAVE, CYCLES_WITH_GIL,
-    SCRATCH_BYTES, SLICE_BYTES,
-)
+from .tuning cimport SCRATCH_BYTES
 
 cnp.import_array()
 
@@ -80,36 +71,6 @@ cdef bint is_unusual(scalar) except -1:
     cdef double[2] parts
     read_scalar(parts, scalar)
     return parts[1] != 0 or not 1e-30 < fabs(parts[0]) < 1e30
-
-
-cdef void run_thread(
-    const Schedule* schedule, const Job* job, int thread, Py_ssize_t wave
-) noexcept nogil:
-    """Take a slice of each step in turn, so that the operands they share are still in cache."""
-    cdef Py_ssize_t each = schedule.slices_per_wave, index
-    cdef int nest
-    for index in range(wave * each, (wave + 1) * each):
-        for nest in range(schedule.nest_count):
-            run_slice(schedule.nests + nest, job, thread, index, schedule.waves * each)
-
-
-cdef void run_wave(
-    const Schedule* schedule, const Job* job, int team, Py_ssize_t wave
-) noexcept nogil:
-    cdef int thread, nest
-    cdef Cpus taken
-    if schedule.threads == 1:
-        run_thread(schedule, job, 0, wave)
-        return
-    claim_first_cpu(&taken)
-    for thread in prange(schedule.threads, num_threads=team, schedule="static", chunksize=1):
-        if thread > 0 and thread == threadid():
-            claim_own_cpu(&taken)
-        run_thread(schedule, job, thread, wave)
-    if wave == schedule.waves - 1:
-        for nest in range(schedule.nest_count):
-            if schedule.nests[nest].splits_sum:
-                join_split_sums(schedule.nests + nest, job)
 
 
 cdef tuple with_copies(tuple operands, list slots):
@@ -184,68 +145,10 @@ cdef class CpuPlan(Plan):
             )
             choose_route(&nest.route, &nest.contraction, scratch_limit)
             self.schedule.nest_count += 1
-        self.schedule_nests(sum(sizes.values()), scratch_limit)
+        plan_schedule(&self.schedule, sum(sizes.values()), scratch_limit)
 
     def __dealloc__(self):
         PyMem_Free(self.schedule.nests)
-
-    cdef int schedule_nests(self, double footprint, Py_ssize_t scratch_limit) except -1:
-        cdef Schedule* schedule = &self.schedule
-        cdef double cycles = 0, most_blocks = 1
-        cdef Nest* nest
-        for nest in schedule.nests[:schedule.nest_count]:
-            cycles += nest.route.cycles
-            self.uses_blas |= nest.route.kernel >= GEMM
-        cycles = max(cycles, footprint / BYTES_PER_CYCLE)
-        self.releases_gil = self.uses_blas or cycles > CYCLES_WITH_GIL
-
-        # libgomp ends the threads that a smaller team leaves out, so the team is always whole.
-        schedule.team = get_num_threads()
-        schedule.threads = <int>min(cycles / CYCLES_PER_THREAD, schedule.team)
-        if schedule.threads < 2 + (schedule.team - 1) // 8:
-            schedule.threads = schedule.team = 1
-        for nest in schedule.nests[:schedule.nest_count]:
-            self.scratch_per_thread = finish_planning(
-                nest, schedule.threads, footprint > CACHED_BYTES, self.scratch_per_thread,
-                scratch_limit,
-            )
-            most_blocks = max(most_blocks, <double>nest.result_blocks * nest.sum_blocks)
-
-        cdef double most_slices = min(ceil(most_blocks / schedule.threads), 2.0 ** 30)
-        cdef double waves = min(ceil((cycles + 1) / schedule.threads / CYCLES_PER_WAVE), most_slices)
-        cdef double slices = min(footprint / schedule.threads / SLICE_BYTES, most_slices)
-        schedule.waves = <Py_ssize_t>waves
-        schedule.slices_per_wave = <Py_ssize_t>ceil(slices / waves) if schedule.nest_count > 1 else 1
-        return 0
-
-    cdef int execute(self, Job* job) except -1:
-        cdef Scratch scratch = None
-        cdef Py_ssize_t wave
-        cdef int team = self.schedule.team
-        job.scratch_per_thread = self.scratch_per_thread
-        job.scratch = NULL
-        if self.scratch_per_thread:
-            scratch = borrow(self.scratch_per_thread * self.schedule.threads)
-            job.scratch = scratch.data
-        try:
-            if not self.releases_gil:
-                run_thread(&self.schedule, job, 0, 0)
-                return 0
-            for wave in range(self.schedule.waves):
-                if wave:
-                    PyErr_CheckSignals()
-                    # A signal handler may have forked.
-                    team = min(self.schedule.team, get_num_threads())
-                if self.uses_blas:
-                    team = hold_blas(team)
-                with nogil:
-                    run_wave(&self.schedule, job, team, wave)
-                if self.uses_blas:
-                    release_blas(team)
-            return 0
-        finally:
-            if scratch is not None:
-                give_back(scratch)
 
     cpdef tuple run(self, tuple operands, tuple outs, alpha, beta):
         cdef Py_ssize_t count = len(operands), i
@@ -280,7 +183,7 @@ cdef class CpuPlan(Plan):
                 np.multiply(results[i], beta, out=results[i])
             else:
                 results[i].fill(0)
-        self.execute(&job)
+        execute(&self.schedule, &job)
         for i in self.staged:
             outs[i][...] = results[i]
         if self.staged or self.returns_scalars:
@@ -293,7 +196,7 @@ cdef class CpuPlan(Plan):
 
     @property
     def scratch_bytes(self):
-        return self.scratch_per_thread * self.schedule.threads
+        return self.schedule.scratch_per_thread * self.schedule.threads
 
     @property
     def steps(self):

@@ -1,7 +1,7 @@
 """Maps a contraction's axes onto a kernel's dimensions, and lays out the packed blocks."""
 
 from .contraction cimport (
-    A, B, BATCH, C, K, K2, M, N, OUTSIDE, Axis, Dimension, Side, ceiling, distance, operand_count,
+    A, BATCH, C, K, K2, M, N, OUTSIDE, Axis, Dimension, Side, ceiling, distance, operand_count,
     side_of, spans,
 )
 from .conversion cimport element_bytes

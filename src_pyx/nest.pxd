@@ -32,9 +32,11 @@ cdef struct Job:
     Py_ssize_t scratch_per_thread
 
 
-cdef Py_ssize_t finish_planning(
-    Nest* nest, int threads, bint prefetches, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
-) noexcept nogil
+cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
+    """The doubles in one block's totals."""
+    return nest.layouts[0].buffer_bytes // nest.contraction.format.part_bytes
+
+
 cdef void run_slice(
     const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
 ) noexcept nogil

@@ -37,15 +37,15 @@ cdef tuple USUAL = tuple([
 ])
 
 
-cdef inline object product(Request request, x, y, out, alpha, beta):
-    return dispatch(request, (x, y), <tuple>NO_OUTS[1] if out is None else (out,), alpha, beta)[0]
+cdef inline object product(Request wanted, x, y, out, alpha, beta):
+    return dispatch(wanted, (x, y), <tuple>NO_OUTS[1] if out is None else (out,), alpha, beta)[0]
 
 
-cdef object derivative(Request request, int order, tuple operands, out, alpha, beta):
-    cdef tuple outs = <tuple>NO_OUTS[len(request.operation.out_names)]
+cdef object derivative(Request wanted, int order, tuple operands, out, alpha, beta):
+    cdef tuple outs = <tuple>NO_OUTS[len(wanted.operation.out_names)]
     if out is not None:
-        outs = one_each(out, "out", request.operation)
-    return tuple.__new__(RESULT_TYPES[order], dispatch(request, operands, outs, alpha, beta))
+        outs = one_each(out, "out", wanted.operation)
+    return tuple.__new__(RESULT_TYPES[order], dispatch(wanted, operands, outs, alpha, beta))
 
 
 cdef tuple one_each(values, str name, Operation operation):

@@ -10,9 +10,7 @@ from .costs cimport choose_repeats, choose_tile, estimate_cycles
 from .isa cimport kernels_for
 from .kernel_set cimport GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
 from .layout cimport Layout, form_chains, lay_out
-from .tuning cimport (
-    BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, SMALL_PRODUCT,
-)
+from .tuning cimport BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, SMALL_PRODUCT
 
 KERNEL_NAMES = ("tile", "gather", "dot", "lanes", "gemm", "gemv")
 cdef int[KERNELS] VECTOR_DIMENSIONS = [N, N, K, BATCH, M, M]

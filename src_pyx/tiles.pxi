@@ -1,8 +1,8 @@
 # The register-tile product. Arguments named kernel, rows, columns, parts and tail are
 # constants in each stamped copy, so the loops over them unroll and the sums live in registers.
 #
-# `parts` is 2 for complex data. A complex sum is kept as Re(a) * b and Im(a) * b, which join
-# once at the end; conjugation is only a choice of signs there.
+# `parts` is 2 for complex data. A complex sum is kept as the four sums of its real products,
+# which join once at the end; conjugation is only a choice of signs there.
 
 from cython cimport unlikely
 
@@ -66,8 +66,8 @@ cdef inline void add_terms(
 ) noexcept nogil:
     """Add one term to each sum. The first term starts it: on Zen, zeroing costs a fifth more."""
     cdef int element = parts * sizeof(real), lanes = VECTOR_BYTES // element
-    cdef vec right[MOST_COLUMNS]
-    cdef vec left
+    cdef vec right[2 * MOST_COLUMNS]
+    cdef vec left = splat(0), term
     cdef const char* row
     cdef int i, j, part, size
     for j in range(columns):
@@ -79,22 +79,23 @@ cdef inline void add_terms(
             right[j] = load_some(b + j * b_column, size, mask)
         if rows * parts > 1:
             right[j] = keep(right[j])
+        if kernel > GATHER and parts == 2:
+            right[columns + j] = swap_groups(right[j], sizeof(real))
     for i in range(rows):
         row = next_line(&a, a_row, i)
         for part in range(parts):
             if kernel <= GATHER:
                 left = load_splat(row + part * sizeof(real), sizeof(real))
-            else:
+            elif part == 0:
                 left = load_some(row, tail, mask)
-                if parts == 2:
-                    left = zip_groups(left, left, sizeof(real), part)
-                elif columns > 1:
+                if columns * parts > 1:
                     left = keep(left)
             for j in range(columns):
+                term = left * right[part * columns + j if kernel > GATHER else j]
                 if starts:
-                    sums[(part * columns + j) * rows + i] = left * right[j]
+                    sums[(part * columns + j) * rows + i] = term
                 else:
-                    sums[(part * columns + j) * rows + i] += left * right[j]
+                    sums[(part * columns + j) * rows + i] += term
 
 
 cdef inline void sum_terms(
@@ -168,18 +169,22 @@ cdef inline void sum_dots(
 
 
 cdef inline void join_parts(
-    vec* values, const vec* sums, int count, int parts, int conjugation
+    vec* values, const vec* sums, int kernel, int count, int parts, int conjugation
 ) noexcept nogil:
     cdef vec real_signs = load(<const char*>SIGNS[conjugation][0])
     cdef vec imaginary_signs = load(<const char*>SIGNS[conjugation][1])
+    cdef vec by_real, by_imaginary  # Re(a) * b, and Im(a) * b with its parts swapped
     cdef int i
     for i in range(count):
         if parts == 1:
             values[i] = sums[i]
+            continue
+        if kernel <= GATHER:
+            by_real, by_imaginary = sums[i], swap_groups(sums[count + i], sizeof(real))
         else:
-            values[i] = (
-                sums[i] * real_signs + swap_groups(sums[count + i], sizeof(real)) * imaginary_signs
-            )
+            by_real = zip_groups(sums[i], sums[count + i], sizeof(real), 0)
+            by_imaginary = zip_groups(sums[i], sums[count + i], sizeof(real), 1)
+        values[i] = by_real * real_signs + by_imaginary * imaginary_signs
 
 
 cdef inline void scale_vectors(
@@ -278,7 +283,7 @@ cdef inline void walk_tiles(
             sum_dots(sums, call, a, b, mask, rows, columns, parts, tail)
         else:
             sum_terms(sums, call, a, b, mask, kernel, rows, columns, parts, tail)
-        join_parts(values, sums, rows * columns, parts, call.conjugation)
+        join_parts(values, sums, kernel, rows * columns, parts, call.conjugation)
         if kernel == DOT:
             for j in range(columns):
                 write_dots(

@@ -71,7 +71,9 @@ def test_the_checker_notices_a_missing_conjugate():
         return pb.matmul_grad(x.conj(), y.conj(), dout)
 
     with pytest.raises(AssertionError):
-        check_derivatives([pb.matmul, wrong_grad], [random((2, 2), complex, seed) for seed in (1, 2)])
+        check_derivatives(
+            [pb.matmul, wrong_grad], [random((2, 2), complex, seed) for seed in (1, 2)]
+        )
 
 
 def test_only_the_real_part_of_a_real_gradient_s_cotangent_counts():

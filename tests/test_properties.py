@@ -61,7 +61,9 @@ def test_out_in_any_layout_with_beta(order, shapes, dtype, data):
     alpha, beta = data.draw(factors_for(dtype)), data.draw(factors_for(dtype))
     wanted = expected(order, arguments, alpha=alpha, **shapes.flags)
     olds = [random(value.shape, dtype, data.draw(seeds)) for value, _ in wanted]
-    outs = [in_layout(old if beta else np.full_like(old, np.nan), data.draw(layouts)) for old in olds]
+    outs = [
+        in_layout(old if beta else np.full_like(old, np.nan), data.draw(layouts)) for old in olds
+    ]
     if order:
         outs[data.draw(st.integers(0, len(outs) - 1))] = None
 
@@ -73,7 +75,9 @@ def test_out_in_any_layout_with_beta(order, shapes, dtype, data):
 
 
 @every_order
-@given(shapes=product_shapes(smallest=1), dtype=dtypes, beta=st.sampled_from([0, 1]), data=st.data())
+@given(
+    shapes=product_shapes(smallest=1), dtype=dtypes, beta=st.sampled_from([0, 1]), data=st.data()
+)
 def test_out_may_overlap_an_operand(order, shapes, dtype, beta, data):
     arguments = draw_arguments(data, order, shapes, dtype)
     slot = data.draw(st.sampled_from([i for i, a in enumerate(arguments) if a is not None]))

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: build demo test test-emulated lint compare bench clean
+
+build: $(VENV)/built
+
+demo: build
+	$(BIN)/python examples/kalman.py
+
+test: build $(VENV)/test-tools
+	$(BIN)/python -m pytest
+
+# Runs the kernels' 64-byte logic on a CPU without AVX-512.
+test-emulated: $(VENV)/test-tools
+	PHIBLAS_EMULATE_64=1 $(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m pytest tests/test_routes.py -k emulated64
+
+lint: $(VENV)/lint-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src_pyx/*.pyx src_pyx/*.pxd src_pyx/*.pxi
+	$(BIN)/mypy
+
+compare: build
+	$(BIN)/python -m bench.compare $(ARGS)
+
+bench: build $(VENV)/bench-tools
+	cd bench && $(abspath $(BIN))/asv machine --yes
+	cd bench && $(abspath $(BIN))/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+
+clean:
+	rm -rf $(VENV) build *.egg-info phiblas/_native/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
+
+$(VENV)/built: setup.py pyproject.toml $(wildcard src_pyx/*) | $(BIN)/python
+	@echo "Compiling phiblas, which takes about two minutes."
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/%-tools: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,26 @@
+from collections.abc import Callable
+from typing import Any
+
+from .._program import Array, Call, Program
+
+class Plan:
+    def run(
+        self,
+        operands: tuple[Array | None, ...],
+        outs: tuple[Array | None, ...],
+        alpha: complex,
+        beta: complex,
+    ) -> tuple[Array | None, ...]: ...
+
+class Backend:
+    name: str
+    def adopt(self, value: Any, name: str) -> Array: ...
+    def adopt_out(self, value: Any, name: str) -> Array: ...
+    def plan(self, program: Program, call: Call) -> Plan: ...
+
+def register(array_type: type, backend: Backend) -> None: ...
+def registered() -> dict[type, Backend]: ...
+def adopt(value: Any, name: str) -> Array: ...
+def plan_of(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Plan: ...
