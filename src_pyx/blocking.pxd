@@ -2,6 +2,7 @@ from .contraction cimport Contraction, Route
 
 
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil
+cdef bint shares_b(const Route* route, const Contraction* contraction) noexcept nogil
 cdef bint has_large_items(const Route* route) noexcept nogil
 cdef bint sum_is_long(const Route* route, const Contraction* contraction) noexcept nogil
 cdef Py_ssize_t blocks_between_flushes(

@@ -87,6 +87,11 @@ cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept
     )
 
 
+cdef bint shares_b(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether the batch is only more rows, of a and c."""
+    return route.chain_lengths[BATCH] and contraction.axes[<int>route.chains[BATCH][0]].role == M
+
+
 cdef bint has_large_items(const Route* route) noexcept nogil:
     """Whether a matrix is worth kernel calls of its own, which read memory in order."""
     return route.totals[M] * route.totals[N] * route.totals[K] * route.totals[K2] >= LARGE_ITEM
@@ -119,7 +124,7 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
     cdef Py_ssize_t element = element_bytes(contraction.format)
     cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
     cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
-    cdef Py_ssize_t m, n, k, item
+    cdef Py_ssize_t m, n, k, items, rows = 0
     if streams_b(route, contraction):
         terms = STREAMED_ROWS
     k = cut(route, contraction, K, terms)
@@ -136,14 +141,16 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
     else:
         n = cut(route, contraction, N, panel // max(k, STREAMED_ROWS))
         # Rows of a small shared matrix's product stream through L1, like a stack.
-        if n * k * element * 4 <= STACK_BYTES:
-            m = cut(route, contraction, M, stack // (element * (n + k)))
-        else:
-            m = cut(route, contraction, M, 2 * panel // max(k, n))
-    item = (m * k + k * n + m * n) * element
+        rows = stack // (element * (n + k))
+        if n * k * element * 4 > STACK_BYTES:
+            rows = 2 * panel // max(k, n)
+        m = cut(route, contraction, M, rows)
     if route.kernel == LANES:
         stack = LANES_BYTES
-    cut(route, contraction, BATCH, max(stack // item, least_items(route, contraction)))
+    items = stack // (element * (m * k + k * n + m * n))
+    if shares_b(route, contraction):
+        items = rows // m
+    cut(route, contraction, BATCH, max(items, least_items(route, contraction)))
 
 
 cdef Py_ssize_t count_blocks(

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcmp, memset
 
-from .blocking cimport tile_extent
+from .blocking cimport shares_b, tile_extent
 from .contraction cimport A, B, BATCH, K, K2, M, N, ceiling
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS
@@ -24,6 +24,8 @@ cdef void plan_tiling(
         order = [N, M, BATCH]
     elif route.repeats == BATCH:
         order = [BATCH, N, M]
+    elif shares_b(route, contraction):
+        order = [M, BATCH, N]
 
     tiling.operands = [0, 2 * pair + 1, 2 * pair + 2]
     tiling.vector_loop = -1
