@@ -8,6 +8,7 @@ build: $(VENV)/built
 
 demo: build
 	$(BIN)/python examples/kalman.py
+	$(BIN)/python examples/network.py
 
 test: build $(VENV)/test-tools
 	$(BIN)/python -m pytest
@@ -37,7 +38,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
-$(VENV)/built: setup.py pyproject.toml $(wildcard src_pyx/*) | $(BIN)/python
+$(VENV)/built: setup.py pyproject.toml phiblas/_formulas.py $(wildcard src_pyx/*.*) | $(BIN)/python
 	@echo "Compiling phiblas, which takes about two minutes."
 	$(BIN)/pip install --quiet --editable .
 	touch $@

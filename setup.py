@@ -1,7 +1,9 @@
 """Builds src_pyx/ as the package phiblas._native, with kernels for each instruction set."""
 
+import json
 import os
 import platform
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -60,15 +62,22 @@ def engine_module(name: str) -> Extension:
     return native_module(name, openmp, openmp)
 
 
-def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
-    name = f"kernels_{isa.name}_{real}"
-    template = SOURCES / "kernels.pyx.in"
+def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: int) -> Extension:
+    name = f"{template.name.partition('.')[0]}_{isa.name}_{real}"
+    source = Tempita.sub(
+        template.read_text(),
+        real_bytes=real_bytes,
+        coefficients=json.loads((SOURCES / "coefficients.json").read_text())[real],
+        formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
+        **isa._asdict(),
+    )
     rendered = PACKAGE / f"{name}.pyx"
-    rendered.write_text(Tempita.sub(template.read_text(), real_bytes=real_bytes, **isa._asdict()))
-    shutil.copystat(template, rendered)
+    if not rendered.exists() or rendered.read_text() != source:
+        rendered.write_text(source)
     flags = [
         "-ffp-contract=fast",
         "-fno-wrapv",
+        "-fno-math-errno",
         "--param=max-completely-peeled-insns=4000",
         "--param=max-completely-peel-times=32",
         "--param=max-peel-branches=200",
@@ -81,7 +90,8 @@ def kernel_module(isa: InstructionSet, real: str, real_bytes: int) -> Extension:
 
 shutil.copytree(SOURCES, PACKAGE, dirs_exist_ok=True)
 modules = [
-    kernel_module(isa, real, real_bytes)
+    kernel_module(template, isa, real, real_bytes)
+    for template in sorted(SOURCES.glob("*.pyx.in"))
     for isa in reversed(instruction_sets())
     for real, real_bytes in (("float", 4), ("double", 8))
 ] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]

@@ -90,7 +90,7 @@ def compare_mixed(phiblas: Library, rounds: int) -> None:
 def main() -> None:
     families, peers = [*FAMILIES, "mixed"], list(LIBRARIES)[2:]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--family", nargs="+", choices=families, default=families)
+    parser.add_argument("--family", nargs="+", choices=families, default=[*TARGETS, "mixed"])
     parser.add_argument("--case", nargs="+", help='your own cases, such as "f32 500x7x5 5x9 d1"')
     parser.add_argument("--fresh", type=int, metavar="N", help="draw N new cases for each family")
     parser.add_argument("--seed", type=int, default=0, help="for --fresh")
@@ -110,7 +110,7 @@ def main() -> None:
         for family in options.family:
             if family == "mixed":
                 compare_mixed(libraries["phiblas"], options.rounds)
-            elif options.fresh:
+            elif options.fresh and family in TARGETS:
                 cases = fresh_cases.draw(family, options.fresh, options.seed)
                 compare_family(libraries, family, cases, options.rounds)
             else:

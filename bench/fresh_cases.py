@@ -64,6 +64,34 @@ class Drawer:
         batch = (self.size(2, 10),) * (self.rng.random() < 0.3)
         return self.case((*batch, m, k), (*batch, k, n), self.rng.choice([0, 0, 0, 1]))
 
+    def layer_words(self, kind: str) -> tuple[str, str]:
+        activation = self.rng.choice(["relu", "tanh", "sigmoid", "gelu", "silu", "gelu_tanh"])
+        return self.rng.choice(["f32", "f64"]), f"{kind}={activation}" + " d1" * (
+            self.rng.random() < 0.4
+        )
+
+    def fused(self) -> str:
+        total, channels, inner = self.size(2e5, 4e6), self.size(8, 128), self.size(30, 3000)
+        short, outer = self.size(2, 7), max(1, total // (channels * inner))
+        shapes = self.rng.choice(
+            [
+                f"{total // inner}x{inner} {inner}",
+                f"{total // inner}x{inner} {total // inner}x{inner}",
+                f"{total // inner}x{inner} {total // inner}x1",
+                f"{outer}x{channels}x{inner} {channels} axis=1",
+                f"{total // short}x{short} {short}",
+                f"{total // short}x{short} {total // short}x1",
+            ]
+        )
+        dtype, words = self.layer_words("fused")
+        return f"{dtype} {shapes} {words}" + self.rng.choice(["", "", " op=multiply"])
+
+    def dense(self) -> str:
+        n, k = self.size(16, 800), self.size(16, 800)
+        rows = max(256, min(self.size(3e5, 2e6) // n, 10**9 // (n * k)))
+        dtype, words = self.layer_words("dense")
+        return f"{dtype} {rows}x{k} {k}x{n} {words}"
+
 
 def draw(family: str, count: int, seed: int) -> list[str]:
     drawer = Drawer(seed)

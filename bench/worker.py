@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .suite.cases import MIXED, Case
-from .suite.libraries import LIBRARIES, Call, by_hand
+from .suite.libraries import LIBRARIES, Call, expected
 
 BLAS_SPIN_SECONDS = 0.15  # idle BLAS workers keep a core busy for about this long
 
@@ -27,10 +27,11 @@ def median_seconds(call: Call, budget: float = 0.08) -> float:
 
 def is_right(results: Any, wanted: Any) -> bool:
     results, wanted = (r if isinstance(r, tuple | list) else [r] for r in (results, wanted))
-    for result, value in zip(results, wanted, strict=True):
+    for result, value in zip([r for r in results if r is not None], wanted, strict=True):
         array = np.asarray(result.detach().resolve_conj() if _is_torch(result) else result)
-        tolerance = np.finfo(value.dtype).eps ** 0.5 * np.abs(value).max()
-        if array.shape != value.shape or not np.abs(array - value).max() <= tolerance:
+        # In the mean, since rounding can put a few arguments on the other side of a kink.
+        tolerance = max(np.finfo(value.dtype).eps ** 0.5, 1e-5) * np.abs(value).mean()
+        if array.shape != value.shape or not np.abs(array - value).mean() <= tolerance:
             return False
     return True
 
@@ -48,7 +49,7 @@ class Worker:
         """Set up a case and check it once. Return why it cannot be timed, if so."""
         case = Case.parse(text)
         arguments = case.arguments()
-        wanted = by_hand(case, np.matmul, conjugate=self.library != "jax")(*arguments)
+        wanted = expected(case, arguments, self.library)
         try:
             self.calls = LIBRARIES[self.library](case, arguments)
             right = all(is_right(call(), wanted) for call in self.calls)
@@ -57,7 +58,7 @@ class Worker:
                 raise
             return "fails"
         time.sleep(BLAS_SPIN_SECONDS)
-        return None if right else "wrong"
+        return "wrong" if not right else None if self.calls else "-"
 
     def measure(self) -> float:
         return min(median_seconds(call) for call in self.calls)

@@ -1,8 +1,18 @@
-"""Fast batched matrix products and their derivatives to third order, for NumPy arrays."""
+"""Fast batched matrix products and fused elementwise operations, with derivatives, for NumPy."""
 
 from . import _startup  # noqa: F401  (it must run before any compiled module loads)
+from ._activation import Activation
 from ._conjugates import adjoint, conj
 from ._inspection import explain, show_config
+from ._native.elementwise import (
+    elementwise,
+    elementwise_double_grad,
+    elementwise_grad,
+    fused_elemwise_activation,
+    fused_elemwise_activation_double_grad,
+    fused_elemwise_activation_grad,
+)
+from ._native.layers import fused_matmul, fused_matmul_grad
 from ._native.products import (
     matmul,
     matmul_double_grad,
@@ -16,10 +26,19 @@ from ._native.threads import get_num_threads, set_num_threads
 from ._version import __version__
 
 __all__ = [
+    "Activation",
     "__version__",
     "adjoint",
     "conj",
+    "elementwise",
+    "elementwise_double_grad",
+    "elementwise_grad",
     "explain",
+    "fused_elemwise_activation",
+    "fused_elemwise_activation_double_grad",
+    "fused_elemwise_activation_grad",
+    "fused_matmul",
+    "fused_matmul_grad",
     "get_num_threads",
     "matmul",
     "matmul_double_grad",

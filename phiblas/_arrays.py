@@ -1,19 +1,23 @@
 """Turns what users pass into plain NumPy arrays, unless that would lose something."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_NUMBERS = (float, int, complex, np.generic)
+_NUMBERS = {float, int, complex, bool}
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
     _refuse_lossy(value, name)
     try:
-        return np.asarray(value)
+        array = np.asanyarray(value)
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
+    if array is not value:
+        _refuse_lossy(array, name)
+    return np.asarray(array)
 
 
 def as_out(value: Any, name: str) -> NDArray[Any]:
@@ -23,9 +27,11 @@ def as_out(value: Any, name: str) -> NDArray[Any]:
 
 
 def _refuse_lossy(value: Any, name: str, depth: int = 0) -> None:
-    if isinstance(value, list | tuple):
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return
+    if isinstance(value, list | tuple | deque):
         # Past NumPy's rank limit the conversion fails anyway.
-        if value and not isinstance(value[0], _NUMBERS) and depth < 64:
+        if depth < 64 and not _NUMBERS.issuperset(map(type, value)):
             for item in value:
                 _refuse_lossy(item, name, depth + 1)
         return

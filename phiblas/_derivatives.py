@@ -29,6 +29,19 @@ class TripleGradients(NamedTuple):
     d_ddy: Any
 
 
+class FusedGradients(NamedTuple):
+    dx: Any
+    dy: Any
+    dintermediate: Any
+
+
+class LayerGradients(NamedTuple):
+    dx: Any
+    dy: Any
+    dbias: Any
+    dresidual: Any
+
+
 class Factor(NamedTuple):
     argument: int
     conjugated: bool

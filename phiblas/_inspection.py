@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ._native import dispatch, isa, products, threads
+from ._native import dispatch, elementwise, isa, layers, products, threads
 from ._version import __version__
+
+_ENTRY_MODULES = [module.__name__ for module in (products, elementwise, layers)]
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dispatch.Plan:
@@ -22,8 +24,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dispa
     >>> "M=3000 N=3 K=3" in str(pb.explain(pb.matmul, np.ones((1000, 3, 3)), np.ones((3, 3))))
     True
     """
-    if getattr(function, "__module__", None) != products.__name__:
-        raise TypeError(f"function is {function!r}; expected a phiblas product or gradient")
+    if getattr(function, "__module__", None) not in _ENTRY_MODULES:
+        raise TypeError(f"function is {function!r}; expected a phiblas operation or gradient")
     return dispatch.plan_of(function, args, kwargs)
 
 

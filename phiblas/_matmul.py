@@ -19,7 +19,13 @@ def describe_matmul(
     needs: tuple[bool, ...] | None,
     out_dtype: DType | None,
 ) -> Program:
-    x, y = _operand_shapes(call, least_rank=1)
+    x, y = operand_shapes(call, least_rank=1)
+    return product_program(call, label_product(x, y, transpose_x, transpose_y), needs, out_dtype)
+
+
+def label_product(
+    x: Shape, y: Shape, transpose_x: bool, transpose_y: bool
+) -> tuple[Labelling, Labelling, Labelling]:
     x_labels = _matrix_labels(x, (_INNER, _ROW) if transpose_x else (_ROW, _INNER))
     y_labels = _matrix_labels(y, (_COLUMN, _INNER) if transpose_y else (_INNER, _COLUMN))
     sizes = dict(zip(x_labels, x, strict=True))
@@ -36,18 +42,13 @@ def describe_matmul(
     del sizes[_INNER]
     labels = tuple(sorted(sizes, reverse=True))
     shape = tuple([sizes[label] for label in labels])
-    labellings = (
-        Labelling(x, x, x_labels),
-        Labelling(y, y, y_labels),
-        Labelling(shape, shape, labels),
-    )
-    return product_program(call, labellings, needs, out_dtype)
+    return Labelling(x, x, x_labels), Labelling(y, y, y_labels), Labelling(shape, shape, labels)
 
 
 def describe_flattened(
     call: Call, x_count: int, y_count: int, needs: tuple[bool, ...] | None, out_dtype: DType | None
 ) -> Program:
-    x, y = _operand_shapes(call, least_rank=2)
+    x, y = operand_shapes(call, least_rank=2)
     for name, count, operand in (("x", x_count, x), ("y", y_count, y)):
         if not 1 <= count < len(operand):
             raise ValueError(
@@ -66,7 +67,7 @@ def describe_flattened(
             f"x has shape {x} and y has shape {y}, which give a result with {len(shape)} axes; "
             f"expected at most {_MOST_AXES}"
         )
-    inner = _common_factors(x_inner, y_inner)
+    inner = _common_factors(*((x_inner, y_inner) if prod(x) >= prod(y) else (y_inner, x_inner)))
     labels = tuple(range(len(shape)))
     inner_labels = tuple(range(-len(inner), 0))
     labellings = (
@@ -77,7 +78,7 @@ def describe_flattened(
     return product_program(call, labellings, needs, out_dtype)
 
 
-def _operand_shapes(call: Call, least_rank: int) -> list[Shape]:
+def operand_shapes(call: Call, least_rank: int) -> list[Shape]:
     shapes = []
     for name, operand in zip("xy", call.operands, strict=False):
         assert operand is not None
@@ -100,10 +101,15 @@ def _without_ones(shape: Shape, view_shape: Shape, labels: tuple[int, ...]) -> L
     return Labelling(shape, tuple([view_shape[i] for i in kept]), tuple([labels[i] for i in kept]))
 
 
-def _common_factors(first: Shape, second: Shape) -> Shape:
-    """A shape that both reshape to. Strides may not allow merged axes, so it avoids them."""
-    if 0 in first:
+def _common_factors(larger: Shape, smaller: Shape) -> Shape:
+    """A shape that both reshape to. Strides may not allow merged axes, so it merges none of the
+    larger operand's, and those of the smaller only where it must."""
+    if 0 in larger:
         return (0,)
-    cuts = sorted({1, *accumulate(first, mul), *accumulate(second, mul)})
-    shared = [cut for cut in cuts if all(max(cut, other) % min(cut, other) == 0 for other in cuts)]
-    return tuple([after // before for before, after in pairwise(shared)])
+    cuts = {1, *accumulate(larger, mul)}
+    cuts |= {
+        cut
+        for cut in accumulate(smaller, mul)
+        if all(max(cut, at) % min(cut, at) == 0 for at in cuts)
+    }
+    return tuple([after // before for before, after in pairwise(sorted(cuts))])

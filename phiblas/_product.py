@@ -4,7 +4,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ._derivatives import ARGUMENTS, FORMULAS, OUT, PRODUCT, Formula, Term
-from ._dtypes import check_operand_dtype, check_result_dtype, is_floating, promote
+from ._dtypes import (
+    check_operand_dtype,
+    check_product_dtypes,
+    check_result_dtype,
+    check_same_dtype,
+    is_floating,
+    promote,
+)
 from ._program import Call, Contract, DType, Program, Result, Shape, View
 
 
@@ -46,14 +53,14 @@ def product_program(
         needs,
         out_dtype,
         type(call.alpha) is complex,
-        type(call.beta) is complex,
+        type(call.beta) is complex and call.beta != 0,
     )
     if call.beta and all(out is None for out in call.outs):
         raise ValueError(f"beta is {call.beta} with no out to scale; expected beta=0 or an out")
     for name, operand, role in zip(call.operand_names, call.operands, formula.roles, strict=True):
         if operand is not None and operand.shape != labellings[role].shape:
             owner = "the product" if role == OUT else call.operand_names[role]
-            raise _wrong_shape(name, operand.shape, labellings[role].shape, owner)
+            raise wrong_shape(name, operand.shape, labellings[role].shape, owner)
 
     def view(slot: int, flip: bool) -> View:
         _, shape, labels = labellings[formula.roles[slot]]
@@ -65,7 +72,7 @@ def product_program(
         shape, view_shape, labels = labellings[formula.result_roles[index]]
         out = call.outs[index]
         if out is not None and out.shape != shape:
-            raise _wrong_shape(call.out_names[index], out.shape, shape, "the result")
+            raise wrong_shape(call.out_names[index], out.shape, shape, "the result")
         results[index] = Result(shape, dtype)
         steps.append(
             Contract(
@@ -77,7 +84,7 @@ def product_program(
     return Program(outline.dtype, tuple(results), tuple(steps))
 
 
-def _wrong_shape(name: str, shape: Shape, expected: Shape, owner: str) -> ValueError:
+def wrong_shape(name: str, shape: Shape, expected: Shape, owner: str) -> ValueError:
     return ValueError(f"{name} has shape {shape}; expected {expected}, the shape of {owner}")
 
 
@@ -98,11 +105,8 @@ def _outline(
             check_operand_dtype(dtype, name)
         # An absent cotangent counts as zeros like the array that it belongs to.
         dtypes.append(dtypes[role] if dtype is None else dtype)
-    if formula is PRODUCT and not any(map(is_floating, dtypes)):
-        raise TypeError(
-            f"x and y have dtypes {dtypes[0]} and {dtypes[1]}; expected at least one of them "
-            "to be floating or complex"
-        )
+    if formula is PRODUCT:
+        check_product_dtypes(*dtypes)
     real = _real_arguments(formula, dtypes, complex_alpha)
     working = promote(*dtypes, is_complex=complex_alpha)
 
@@ -110,7 +114,7 @@ def _outline(
     for index, (terms, out) in enumerate(zip(formula.results, outs, strict=True)):
         if formula is PRODUCT:
             dtype, is_real = working, working.kind != "c"
-        elif needs and needs[index] and is_floating(dtypes[index]):
+        elif (needs is None or needs[index]) and is_floating(dtypes[index]):
             dtype, is_real = promote(dtypes[index]), real[index]
         else:
             continue
@@ -119,8 +123,8 @@ def _outline(
             check_result_dtype(dtype, "out_dtype", is_complex=not is_real)
         if out is not None:
             check_result_dtype(out, out_names[index], is_complex=not is_real or complex_beta)
-            if out_dtype is not None and dtype.type is not out.type:
-                raise TypeError(f"out has dtype {out} but out_dtype is {dtype}; expected the same")
+            if out_dtype is not None:
+                check_same_dtype(out, out_dtype)
             dtype = out
         working = promote(working, dtype)
         kept = [term for term in terms if all(given[slot] is not None for slot, _ in term.factors)]

@@ -1,5 +1,6 @@
 """What an operation hands to a back end: a list of steps on arrays whose axes carry labels."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class View(NamedTuple):
     the same shape in all of its views.
     """
 
-    slot: int  # counts over the call's operands, then the program's results
+    slot: int  # counts over the call's operands, then the program's results and temporaries
     shape: Shape
     labels: tuple[int, ...]
     conjugated: bool  # only of an operand
@@ -52,14 +53,83 @@ class Contract(NamedTuple):
     conjugates_alpha: bool
 
 
+class Node(NamedTuple):
+    """A formula of _formulas.py, or "conjugate", applied to earlier registers.
+
+    A derivative has one more source, last, which it is multiplied by.
+    """
+
+    function: str
+    parameters: tuple[float, ...]
+    derivative: str
+    sources: tuple[int, ...]
+
+
+class MapReduce(NamedTuple):
+    """Evaluates the nodes at each point of all labels, and sums each output over those it lacks.
+
+    The registers are the inputs, then the nodes. As in a Contract, beta applies to a given `out`.
+    """
+
+    inputs: tuple[View, ...]  # never conjugated
+    nodes: tuple[Node, ...]
+    outputs: tuple[tuple[View, int], ...]  # each with its register
+
+
+Step = Contract | MapReduce
+
+
+class Layout(NamedTuple):
+    """How a back end with strided memory holds a slot, in the shape of its views."""
+
+    dtype: DType
+    strides: tuple[int, ...]
+    aligned: bool
+    accumulates: bool  # a result to which beta applies
+    shared: bool  # a result that is also an operand, element for element
+
+
 class Result(NamedTuple):
     shape: Shape
     dtype: DType
 
 
 class Program(NamedTuple):
-    """Each result is written by one step. Steps read only operands, so they may interleave."""
+    """Each result and temporary is written by one step. Only later steps read a temporary, and
+    none reads a result."""
 
-    dtype: DType  # of the arithmetic
+    dtype: DType  # of the arithmetic and the temporaries
     results: tuple[Result | None, ...]  # None if not needed
-    steps: tuple[Contract, ...]
+    steps: tuple[Step, ...]
+    temporaries: int = 0
+
+
+def views_of(step: Step) -> list[View]:
+    """What a step writes, then what it reads."""
+    if isinstance(step, Contract):
+        return [step.out, *[view for pair in step.pairs for view in pair]]
+    return [*[view for view, _ in step.outputs], *step.inputs]
+
+
+def replace_views(step: Step, change: Callable[[View], View]) -> Step:
+    if isinstance(step, Contract):
+        pairs = tuple([(change(a), change(b)) for a, b in step.pairs])
+        return step._replace(out=change(step.out), pairs=pairs)
+    outputs = tuple([(change(view), register) for view, register in step.outputs])
+    return step._replace(inputs=tuple(map(change, step.inputs)), outputs=outputs)
+
+
+def keep_outputs(step: MapReduce, outputs: Sequence[tuple[View, int]]) -> MapReduce:
+    """The step with only these outputs, and only the inputs and nodes that they need."""
+    first_node = len(step.inputs)
+    live = {register for _, register in outputs}
+    for register in reversed(range(first_node, first_node + len(step.nodes))):
+        if register in live:
+            live.update(step.nodes[register - first_node].sources)
+    renamed = {register: place for place, register in enumerate(sorted(live))}
+    nodes = [step.nodes[register - first_node] for register in renamed if register >= first_node]
+    return MapReduce(
+        tuple([step.inputs[register] for register in renamed if register < first_node]),
+        tuple([Node(*node[:3], tuple([renamed[old] for old in node.sources])) for node in nodes]),
+        tuple([(view, renamed[register]) for view, register in outputs]),
+    )

@@ -5,6 +5,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from ._host import inherits_openmp
+
 # A worker that spins for long holds the core that NumPy's BLAS wants next. The runtimes read
 # these once, when they load.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "4000", "KMP_BLOCKTIME": "0"}
@@ -19,12 +21,15 @@ def load_compiled_modules() -> None:
         )
     wanted = {} if "OMP_WAIT_POLICY" in os.environ else _SHORT_SPIN
     added = {name: value for name, value in wanted.items() if name not in os.environ}
+    inherited = inherits_openmp()
     os.environ.update(added)
     try:
-        import_module("phiblas._native.threads")
+        threads = import_module("phiblas._native.threads")
     finally:
         for name in added:
             del os.environ[name]
+    if inherited:
+        threads.note_fork()
     import_module("phiblas._native.cpu_backend")
 
 

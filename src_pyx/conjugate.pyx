@@ -32,5 +32,8 @@ cdef class Conjugate:
             return np.asarray(self.array.conj(), dtype)
         return np.asarray(self.array, dtype, copy=copy)
 
+    def __reduce__(self):
+        return Conjugate, (self.array, self.conjugated)
+
     def __repr__(self):
         return f"conj({self.array!r})" if self.conjugated else f"conj(conj({self.array!r}))"

@@ -7,6 +7,7 @@ cdef enum:
     MOST_AXES = 64  # of length 2 or more: with more, no product would ever finish
     MOST_PAIRS = 2
     MOST_OPERANDS = 5  # c, then a and b of each pair
+    MOST_ARRAYS = 13   # in a step of any kind
 
 ctypedef int Side
 cdef enum:
@@ -34,13 +35,14 @@ cdef enum Output:
 cdef struct Axis:
     Py_ssize_t size
     Dimension role
-    Py_ssize_t strides[MOST_OPERANDS]
+    Py_ssize_t strides[MOST_ARRAYS]
 
 
 cdef struct Operand:
     int slot  # its place among the arrays of a call
     Format format
     bint aligned, conjugated
+    bint shared  # an output that is also an input, element for element
 
 
 # c = alpha * (sum over pairs and K axes of a * b) + beta * c
@@ -49,6 +51,7 @@ cdef struct Contraction:
     int pairs, rank
     bint conjugates_alpha
     bint keeps_real_part
+    bint scales           # alpha is not 1
     bint accumulates      # beta is not 0
     bint unusual_scalars  # alpha or beta is not one that the kernels can apply
     Operand operands[MOST_OPERANDS]

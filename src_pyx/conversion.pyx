@@ -90,11 +90,16 @@ cdef void cast_as(Run run, Source value, Target cast) noexcept nogil:
 
 cdef void cast_to(Run run, Format source, Target cast) noexcept nogil:
     cdef int size = source.part_bytes
+    cdef Py_ssize_t i
     if source.kind == b"f":
         if size == 4:
             cast_as(run, <float>0, cast)
         else:
             cast_as(run, <double>0, cast)
+    elif source.kind == b"b":
+        for i in range(run.count):
+            cast = run.source[i * run.source_next] != 0
+            memcpy(run.target + i * run.target_next, &cast, sizeof(Target))
     elif source.kind == b"i":
         if size == 1:
             cast_as(run, <int8_t>0, cast)

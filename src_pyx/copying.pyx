@@ -49,9 +49,11 @@ cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noex
     if not same_format(box.source_format, box.target_format):
         method.mover = NULL
         method.piece_cycles = box.target_format.parts
-    elif written >= 0 and written == read:
-        method.piece[read] = box.axes[read].size
-        method.move.size *= box.axes[read].size
+    elif written >= 0 and (written == read or box.axes[written].source == 0):
+        if written != read:
+            method.mover = kernels.fill_rows[box.source_format.parts - 1]
+        method.piece[written] = box.axes[written].size
+        method.move.size *= box.axes[written].size
         method.piece_cycles = 1 + 1.3 * ((method.move.size - 1) // kernels.vector_bytes + 1)
     elif written >= 0 and read >= 0:
         while side > 1 and (

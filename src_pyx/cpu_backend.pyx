@@ -3,14 +3,16 @@
 import numpy as np
 
 from .._arrays import as_array, as_out
+from .._ufunc_plan import UfuncPlan
 from .dispatch import register
 
 cimport numpy as cnp
 
-from .cpu_plan cimport CpuPlan, is_unusual
+from .cpu_plan cimport CpuPlan
 from .dispatch cimport Backend, are_defaults
 from .overlap cimport outs_on_operands
 from .plan_cache cimport MOST_WORDS, Key, add_word
+from .steps cimport scalar_class
 from .threads cimport get_num_threads
 
 cnp.import_array()
@@ -53,6 +55,8 @@ cdef class CpuBackend(Backend):
         return as_out(value, name)
 
     def plan(self, program, call):
+        if program.dtype.kind in "biu":
+            return UfuncPlan(program, call)
         return CpuPlan(program, call)
 
     cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1:
@@ -61,7 +65,7 @@ cdef class CpuBackend(Backend):
             add_word(key, outs_on_operands(operands, outs))
         add_word(key, get_num_threads())
         if not are_defaults(alpha, beta):
-            add_word(key, is_unusual(alpha) << 1 | is_unusual(beta))
+            add_word(key, scalar_class(alpha) << 2 | scalar_class(beta))
         return True
 
 

@@ -1,20 +1,17 @@
 cimport cython
 
 from .dispatch cimport Plan
-from .schedule cimport Schedule
+from .steps cimport Runner
 
 
 @cython.final
 cdef class CpuPlan(Plan):
-    cdef Schedule schedule
-    cdef bint returns_scalars
+    cdef readonly Runner runner
     cdef readonly object program
     cdef readonly tuple names    # of the operands, then of the results
     cdef readonly list reshaped  # operands that are copied to be reshaped
-    cdef readonly list staged    # results that go through a copy, as their out overlaps an operand
-    cdef readonly list emptied   # results that have no terms
-    cdef readonly double products
+    cdef readonly list staged    # results that reach their out through a copy
     cdef list allocations
+    cdef bint returns_scalars
 
-
-cdef bint is_unusual(scalar) except -1
+    cdef object result_layout(self, call, Py_ssize_t index, tuple shape, Py_ssize_t overlaps)

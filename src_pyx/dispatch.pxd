@@ -3,8 +3,9 @@ from .plan_cache cimport Key
 
 cdef class Operation:
     cdef readonly object describe
-    cdef readonly tuple operand_names, result_names, out_names
-    cdef readonly Py_ssize_t required
+    cdef readonly tuple operand_names, result_names, out_names, no_outs
+    cdef bint converts_integers
+    cdef readonly Py_ssize_t required  # a bit for each operand that cannot be None
 
 
 cdef class Request:

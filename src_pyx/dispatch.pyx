@@ -4,7 +4,7 @@ from threading import get_ident
 
 import numpy as np
 
-from .._dtypes import as_scalar
+from .._dtypes import as_scalar, floating, number_beside
 from .._program import Call
 
 cimport cython
@@ -12,7 +12,7 @@ cimport cython
 from .conjugate cimport Conjugate
 from .plan_cache cimport add_word, find_plan, store_plan
 
-# By thread, a list that takes each plan instead of its being run.
+# By thread, a list that takes the next plan instead of its being run.
 cdef dict explaining = {}
 cdef dict backends = {}
 cdef object ndarray = np.ndarray
@@ -23,12 +23,16 @@ cdef Backend numpy_backend
 cdef class Operation:
     """A public function: `describe(call, *options)` checks a call and returns its Program."""
 
-    def __init__(self, describe, operand_names, required, result_names, out_names):
+    def __init__(self, describe, operand_names, required, result_names, converts_integers=False):
+        self.converts_integers = converts_integers  # before a Python number takes their precision
         self.describe = describe
         self.operand_names = operand_names
-        self.required = required  # how many of the first operands cannot be None
+        self.required = sum([1 << operand_names.index(name) for name in required])
         self.result_names = result_names
-        self.out_names = out_names
+        self.out_names = ("out",) if result_names[0] == "out" else tuple(
+            [f"out[{index}]" for index in range(len(result_names))]
+        )
+        self.no_outs = (None,) * len(result_names)
 
 
 @cython.final
@@ -99,7 +103,7 @@ cdef Backend choose_backend(list operands):
 cdef inline bint all_plain(tuple values, Py_ssize_t required) noexcept:
     cdef Py_ssize_t i
     for i in range(len(values)):
-        if type(values[i]) is not ndarray and (i < required or values[i] is not None):
+        if type(values[i]) is not ndarray and (required >> i & 1 or values[i] is not None):
             return False
     return True
 
@@ -112,18 +116,18 @@ cdef tuple adopt_operands(Backend backend, Operation operation, list values):
     cdef list numbers = []
     cdef Py_ssize_t i
     for i, value in enumerate(values):
-        if value is None and i < operation.required:
+        if value is None and operation.required >> i & 1:
             raise TypeError(f"{operation.operand_names[i]} is None; expected an array")
         if is_python_number(value):
             numbers.append(i)
         elif value is not None and not (backend is numpy_backend and type(value) is ndarray):
             values[i] = backend.adopt(value, operation.operand_names[i])
-    if numbers:
-        # A Python number takes the precision of the arrays beside it.
-        dtypes = [value.dtype for value in values if hasattr(value, "dtype")]
-        for i in numbers:
-            value = np.asarray(values[i], np.result_type(values[i], *dtypes))
-            values[i] = backend.adopt(value, operation.operand_names[i])
+    dtypes = [value.dtype for value in values[:2] if hasattr(value, "dtype")] if numbers else []
+    if operation.converts_integers:
+        dtypes = [floating(dtype) for dtype in dtypes if dtype.kind in "biufc"]
+    for i in numbers:
+        name = operation.operand_names[i]
+        values[i] = backend.adopt(number_beside(values[i], dtypes, name), name)
     return tuple(values)
 
 
@@ -174,20 +178,20 @@ cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
     cdef Backend backend = numpy_backend
     cdef tuple targets = outs, conjugated = ()
     cdef list values
+    plans = explaining.pop(get_ident(), None) if explaining else None
     if not (all_plain(operands, request.operation.required) and all_plain(outs, 0)):
         values = [(<Conjugate>v).array if type(v) is Conjugate else v for v in operands]
         conjugated = tuple([type(v) is Conjugate and (<Conjugate>v).conjugated for v in operands])
         backend = choose_backend(values)
         operands = adopt_operands(backend, request.operation, values)
         targets = adopt_outs(backend, request.operation, outs)
-    if not is_python_number(alpha):
-        alpha = as_scalar(alpha, "alpha")
-    if not is_python_number(beta):
-        beta = as_scalar(beta, "beta")
+    if not are_defaults(alpha, beta):
+        alpha = alpha if type(alpha) is float else as_scalar(alpha, "alpha")
+        beta = beta if type(beta) is float else as_scalar(beta, "beta")
 
     cdef Plan plan = plan_for(backend, request, operands, conjugated, targets, alpha, beta)
-    if explaining and get_ident() in explaining:
-        explaining[get_ident()].append(plan)
+    if plans is not None:
+        plans.append(plan)
         return (None,) * len(outs)
     cdef tuple results = plan.run(operands, targets, alpha, beta)
     if targets is outs:
@@ -203,7 +207,7 @@ def plan_of(function, tuple args, dict kwargs):
     try:
         function(*args, **kwargs)
     finally:
-        del explaining[get_ident()]
+        explaining.pop(get_ident(), None)
     return plans.pop()
 
 

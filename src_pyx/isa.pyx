@@ -25,7 +25,7 @@ def available():
         "avx2": pb_cpu_has_avx2(),
         "avx512": pb_cpu_has_avx512(),
     }
-    return [name for name in runs if runs[name] and find_spec(module_name(name, "float"))]
+    return [name for name in runs if runs[name] and find_spec(module_name("kernels", name, "float"))]
 
 
 def current():
@@ -46,18 +46,24 @@ def select(name):
     selected = name
 
 
-cdef str module_name(str name, str real):
-    return f"{__package__}.kernels_{name}_{real}"
+cdef str module_name(str family, str name, str real):
+    return f"{__package__}.{family}_{name}_{real}"
 
 
 cdef const KernelSet* load(str name, str real) except NULL:
-    module = import_module(module_name(name, real))
+    module = import_module(module_name("kernels", name, real))
     return <const KernelSet*>PyCapsule_GetPointer(module.capsule, NULL)
 
 
 cdef const KernelSet* kernels_for(int real_bytes, Py_ssize_t run_bytes) noexcept nogil:
     """The kernels for vectors that run along `run_bytes` of data."""
     return loaded[run_bytes <= SHORT_RUN_BYTES][real_bytes == 8]
+
+
+cdef dict formula_kernels(int real_bytes):
+    """Addresses of FormulaKernels, by name, derivative and whether the data is complex."""
+    real = "float" if real_bytes == 4 else "double"
+    return import_module(module_name("pointwise", selected, real)).kernels
 
 
 select(os.environ.get("PHIBLAS_ISA") or available().pop())

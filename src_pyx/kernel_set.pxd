@@ -59,6 +59,10 @@ ctypedef void (*Mover)(
 
 ctypedef void (*WideAdder)(double* total, const char* partial, Py_ssize_t count) noexcept nogil
 
+ctypedef void (*RowFolder)(
+    char* target, const char* source, Py_ssize_t rows, Py_ssize_t length
+) noexcept nogil
+
 
 cdef struct KernelSet:
     int vector_bytes
@@ -67,5 +71,21 @@ cdef struct KernelSet:
     # [kernel][complex][rows][columns][tail / 4]
     TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][TAILS]
     Mover copy_rows
+    Mover fill_rows[2]       # [complex]
     Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
     WideAdder add_wide
+    RowFolder fold_rows
+
+
+# One formula on whole vectors. A source whose mask is 0 is the same vector throughout.
+cdef struct FormulaCall:
+    char* target
+    const char* sources[3]  # the arguments, then for a derivative its weight
+    Py_ssize_t masks[3]
+    const char* ahead       # memory to prefetch
+    double parameters[2]
+
+
+ctypedef void (*FormulaKernel)(
+    const FormulaCall* call, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil

@@ -1,4 +1,6 @@
 from .contraction cimport Contraction
+from .sweep cimport Sweep
 
 
-cdef double lower(Contraction* contraction, step, dtype, list arrays, list dtypes) except -1
+cdef double lower_contract(Contraction* contraction, step, dtype, list layouts) except -1
+cdef double lower_map_reduce(Sweep* sweep, step, dtype, list layouts) except -1

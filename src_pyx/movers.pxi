@@ -3,40 +3,47 @@
 from libc.string cimport memcpy
 
 from .kernel_set cimport Move
-from .vector cimport VECTOR_BYTES, first, load, load_some, real, store, vec, zip_groups
+from .vector cimport VECTOR_BYTES, first, load, load_some, load_splat, real, store, vec, zip_groups
 
 
-cdef inline void copy_piece(char* target, const char* source, int size) noexcept nogil:
-    if size == VECTOR_BYTES:
-        store(target, load(source), VECTOR_BYTES)
-    else:
-        memcpy(target, source, size)
-
-
-cdef void copy_rows(
-    const Move* move, char* target, const char* source, Py_ssize_t count
+cdef inline void copy_piece(
+    char* target, const char* source, Py_ssize_t offset, int size, int repeated
 ) noexcept nogil:
-    """Copy rows in the largest pieces that fit; the last piece overlaps the one before."""
+    if repeated:
+        store(target + offset, load_splat(source, repeated), size)
+    elif size == VECTOR_BYTES:
+        store(target + offset, load(source + offset), VECTOR_BYTES)
+    else:
+        memcpy(target + offset, source + offset, size)
+
+
+cdef inline void move_rows(
+    const Move* move, char* target, const char* source, Py_ssize_t count, int repeated
+) noexcept nogil:
+    """Write rows in the largest pieces that fit; the last piece overlaps the one before.
+
+    A row is a copy of a source row, or of one element of `repeated` bytes over and over.
+    """
     cdef Py_ssize_t size = move.size, target_next = move.target_next, source_next = move.source_next
     cdef Py_ssize_t _row, done
     cdef int level, piece
     for level in range(5):
         piece = VECTOR_BYTES >> level
-        if piece < <int>sizeof(real) or size < piece:
+        if piece < <int>sizeof(real) or piece < repeated or size < piece:
             continue
         if size == piece:
             for _row in range(count):
-                copy_piece(target, source, piece)
+                copy_piece(target, source, 0, piece, repeated)
                 target += target_next
                 source += source_next
         else:
             for _row in range(count):
-                copy_piece(target, source, piece)
+                copy_piece(target, source, 0, piece, repeated)
                 done = piece
                 while level == 0 and done < size - piece:
-                    copy_piece(target + done, source + done, piece)
+                    copy_piece(target, source, done, piece, repeated)
                     done += piece
-                copy_piece(target + size - piece, source + size - piece, piece)
+                copy_piece(target, source, size - piece, piece, repeated)
                 target += target_next
                 source += source_next
         return
@@ -71,3 +78,33 @@ cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcep
     cdef Py_ssize_t i
     for i in range(count):
         total[i] += (<const real*>partial)[i]
+
+
+cdef void fold_rows(
+    char* target, const char* source, Py_ssize_t rows, Py_ssize_t length
+) noexcept nogil:
+    """Add two or more dense rows pairwise, into the first row of `target`, which may be `source`.
+
+    Each pass adds the second half to the first as one run, so short rows fill vectors too.
+    """
+    cdef real* sums = <real*>target
+    cdef const real* values = <const real*>source
+    cdef Py_ssize_t half, kept, i
+    cdef int lanes = VECTOR_BYTES // sizeof(real)
+    while rows > 1:
+        half = rows // 2 * length
+        rows -= rows // 2
+        kept = rows * length
+        i = 0
+        while i + lanes <= half:
+            store(
+                <char*>(sums + i),
+                load(<const char*>(values + i)) + load(<const char*>(values + kept + i)),
+                VECTOR_BYTES,
+            )
+            i += lanes
+        for i in range(i, half):
+            sums[i] = values[i] + values[kept + i]
+        if values != sums:
+            memcpy(sums + half, values + half, (kept - half) * sizeof(real))
+        values = sums

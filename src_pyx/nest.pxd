@@ -32,6 +32,20 @@ cdef struct Job:
     Py_ssize_t scratch_per_thread
 
 
+cdef struct Span:
+    Py_ssize_t start, length
+
+
+cdef inline Span part_of(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
+    """One of the even parts that `total` is cut into."""
+    if parts == 1:
+        return Span(0, total)
+    cdef Py_ssize_t each = total // parts, extra = total % parts
+    cdef Py_ssize_t before = (extra * part + parts - 1) // parts
+    cdef Py_ssize_t after = (extra * (part + 1) + parts - 1) // parts
+    return Span(each * part + before, each + after - before)
+
+
 cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
     """The doubles in one block's totals."""
     return nest.layouts[0].buffer_bytes // nest.contraction.format.part_bytes

@@ -12,6 +12,7 @@ from .isa cimport kernels_for
 from .kernel_set cimport GEMM
 from .layout cimport describe_copy
 from .tiling cimport multiply_with_tiles
+from .totals cimport finish_totals, scale_into
 
 
 cdef struct Block:
@@ -52,20 +53,17 @@ cdef inline void locate(
             block.extents[dimension] = route.extents[dimension] // route.blocks[index] * size
 
 
-cdef void transfer(
-    const Nest* nest, const Block* block, int operand, char* buffer, Format format,
-    bint into_buffer,
-) noexcept nogil:
+cdef void transfer(const Nest* nest, const Block* block, int operand, char* buffer) noexcept nogil:
+    """Copy an operand's block into its buffer, or c's out of its own."""
+    cdef Format format = nest.contraction.format
     cdef Box box
     describe_copy(
-        &box, nest.layouts + operand, &nest.contraction, operand, block.sizes, format, into_buffer
+        &box, nest.layouts + operand, &nest.contraction, operand, block.sizes, format, operand > 0
     )
-    copy_box(
-        &box,
-        buffer if into_buffer else block.data[operand],
-        block.data[operand] if into_buffer else buffer,
-        kernels_for(format.part_bytes, 0),
-    )
+    if operand:
+        copy_box(&box, buffer, block.data[operand], kernels_for(format.part_bytes, 0))
+    else:
+        copy_box(&box, block.data[0], buffer, kernels_for(format.part_bytes, 0))
 
 
 cdef char* packed(const Nest* nest, const Block* block, int operand, char* scratch) noexcept nogil:
@@ -80,7 +78,7 @@ cdef char* packed(const Nest* nest, const Block* block, int operand, char* scrat
             number = number * nest.counts[index] + block.positions[loop]
     if held[0] != number + 1:
         held[0] = number + 1
-        transfer(nest, block, operand, buffer, nest.contraction.format, True)
+        transfer(nest, block, operand, buffer)
     return buffer
 
 
@@ -112,58 +110,24 @@ cdef inline void multiply_block(
         beta = 1
 
 
-cdef void scale_into(
-    double* target, const double* source, Py_ssize_t count, double real, double imaginary,
-    bint adds,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double first, second
-    if imaginary == 0:
-        for i in range(count):
-            target[i] = real * source[i] + (target[i] if adds else -0.0)
-        return
-    for i in range(0, count, 2):
-        first = real * source[i] - imaginary * source[i + 1]
-        second = real * source[i + 1] + imaginary * source[i]
-        target[i] = first + (target[i] if adds else -0.0)
-        target[i + 1] = second + (target[i + 1] if adds else -0.0)
-
-
 cdef void write_totals(
     const Nest* nest, const Job* job, const Block* block, double* totals, char* scratch
 ) noexcept nogil:
     cdef const Contraction* contraction = &nest.contraction
     cdef Format wide = Format(b"f", 8, contraction.format.parts, False)
-    cdef double* old_values = <double*>(scratch + nest.old_values)
     cdef double imaginary = -job.alpha[1] if contraction.conjugates_alpha else job.alpha[1]
-    cdef Py_ssize_t count = wide_count(nest), i
+    cdef Box box
     if job.alpha[0] != 1 or imaginary != 0:
-        scale_into(totals, totals, count, job.alpha[0], imaginary, False)
-    if contraction.keeps_real_part:
-        for i in range(1, count, 2):
-            totals[i] = 0
-    if contraction.accumulates:
-        transfer(nest, block, 0, <char*>old_values, wide, True)
-        scale_into(totals, old_values, count, job.beta[0], job.beta[1], True)
-    transfer(nest, block, 0, <char*>totals, wide, False)
+        scale_into(totals, totals, wide_count(nest), job.alpha[0], imaginary, False)
+    describe_copy(&box, nest.layouts, contraction, 0, block.sizes, wide, False)
+    finish_totals(
+        &box, block.data[0], totals, wide_count(nest), contraction.keeps_real_part,
+        <double*>job.beta if contraction.accumulates else NULL, <double*>(scratch + nest.old_values),
+    )
 
 
 cdef inline double* totals_of(const Nest* nest, char* scratch, Py_ssize_t result) noexcept nogil:
     return <double*>(scratch + nest.totals) + (result * wide_count(nest) if nest.splits_sum else 0)
-
-
-cdef struct Span:
-    Py_ssize_t start, length
-
-
-cdef inline Span part_of(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
-    """One of the even parts that `total` is cut into."""
-    if parts == 1:
-        return Span(0, total)
-    cdef Py_ssize_t each = total // parts, extra = total % parts
-    cdef Py_ssize_t before = (extra * part + parts - 1) // parts
-    cdef Py_ssize_t after = (extra * (part + 1) + parts - 1) // parts
-    return Span(each * part + before, each + after - before)
 
 
 cdef Py_ssize_t first_result_of(const Nest* nest, int thread) noexcept nogil:
@@ -228,7 +192,7 @@ cdef void run_slice(
             continue
         multiply_block(nest, &block, scratch, job.alpha[0], 1 if term else beta)
         if route.output == BUFFERED and last:
-            transfer(nest, &block, 0, scratch + nest.buffers[0], nest.contraction.format, False)
+            transfer(nest, &block, 0, scratch + nest.buffers[0])
 
 
 cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil:

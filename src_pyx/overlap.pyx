@@ -35,8 +35,20 @@ cdef inline bint meets(Bounds bounds, array) noexcept:
     return bounds.low < other.high and other.low < bounds.high
 
 
+cdef bint is_identical(cnp.ndarray a, cnp.ndarray b) except -1:
+    return a is b or (
+        cnp.PyArray_BYTES(a) == cnp.PyArray_BYTES(b)
+        and cnp.PyArray_ITEMSIZE(a) == cnp.PyArray_ITEMSIZE(b)
+        and cnp.PyArray_SAMESHAPE(a, b)
+        and (<object>a).strides == (<object>b).strides
+    )
+
+
 cdef Py_ssize_t outs_on_operands(tuple operands, tuple outs) except -1:
-    """A bit for each out that may overlap an operand. Outs that overlap are refused."""
+    """A bit for each out that may overlap an operand, and a higher one unless it is that operand.
+
+    Outs that overlap each other are refused.
+    """
     cdef Py_ssize_t found = 0, i, j
     cdef Bounds bounds
     for i in range(len(outs)):
@@ -48,11 +60,12 @@ cdef Py_ssize_t outs_on_operands(tuple operands, tuple outs) except -1:
             if meets(bounds, outs[j]) and np.shares_memory(out, outs[j]):
                 raise ValueError(f"out[{j}] and out[{i}] overlap; expected separate arrays")
         for operand in operands:
-            if meets(bounds, operand) and (
-                out is operand or np.may_share_memory(out, operand, SEARCH_LIMIT)
-            ):
+            if not meets(bounds, operand):
+                continue
+            if is_identical(<cnp.ndarray>out, <cnp.ndarray>operand):
                 found |= <Py_ssize_t>1 << i
-                break
+            elif np.may_share_memory(out, operand, SEARCH_LIMIT):
+                found |= <Py_ssize_t>(1 | NOT_IDENTICAL) << i
     return found
 
 

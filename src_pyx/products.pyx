@@ -1,104 +1,48 @@
 """The entry points of the matrix products, compiled so that a tiny call stays cheap."""
 
-import operator
-
-import numpy as np
-
 from .._derivatives import ARGUMENTS, DoubleGradients, Gradients, TripleGradients
 from .._matmul import describe_flattened, describe_matmul
 
-from .dispatch cimport Operation, Request, dispatch, request
+from .arguments cimport as_dtype, backward, forward, needed, truth, whole
+from .dispatch cimport Operation, Request, request
 
 cdef tuple RESULT_TYPES = (None, Gradients, DoubleGradients, TripleGradients)
-cdef tuple ALL_NEEDED = (None, (True,) * 2, (True,) * 3, (True,) * 5)
-cdef tuple NO_OUTS = tuple([(None,) * count for count in range(6)])
 
 
 cdef tuple operations(describe):
     """One Operation for each order of derivative."""
-    return (
-        Operation(describe, ARGUMENTS[0], 2, ("out",), ("out",)),
-        *[
-            Operation(
-                describe, ARGUMENTS[order], 3, RESULT_TYPES[order]._fields,
-                tuple([f"out[{index}]" for index in range(len(ALL_NEEDED[order]))]),
-            )
-            for order in (1, 2, 3)
-        ],
-    )
+    return tuple([
+        Operation(
+            describe, ARGUMENTS[order], ARGUMENTS[min(order, 1)],
+            RESULT_TYPES[order]._fields if order else ("out",),
+        )
+        for order in range(4)
+    ])
 
 
 cdef tuple MATMUL = operations(describe_matmul)
 cdef tuple FLATTENED = operations(describe_flattened)
 # The requests with default options, by order and flags.
 cdef tuple USUAL = tuple([
-    request(MATMUL[order], (transpose_x, transpose_y, ALL_NEEDED[order], None))
+    request(MATMUL[order], (transpose_x, transpose_y, None, None))
     for order in range(4) for transpose_x in (False, True) for transpose_y in (False, True)
 ])
 
 
-cdef inline object product(Request wanted, x, y, out, alpha, beta):
-    return dispatch(wanted, (x, y), <tuple>NO_OUTS[1] if out is None else (out,), alpha, beta)[0]
-
-
-cdef object derivative(Request wanted, int order, tuple operands, out, alpha, beta):
-    cdef tuple outs = <tuple>NO_OUTS[len(wanted.operation.out_names)]
-    if out is not None:
-        outs = one_each(out, "out", wanted.operation)
-    return tuple.__new__(RESULT_TYPES[order], dispatch(wanted, operands, outs, alpha, beta))
-
-
-cdef tuple one_each(values, str name, Operation operation):
-    expected = operation.result_names
-    if not isinstance(values, (tuple, list)):
-        raise TypeError(
-            f"{name} is of type {type(values).__name__}; expected a tuple with an entry for "
-            f"each of {expected}"
-        )
-    if len(values) != len(expected):
-        raise ValueError(f"{name} has {len(values)} entries; expected one for each of {expected}")
-    return tuple(values)
-
-
-cdef inline bint truth(flag, str name) except -1:
-    if flag is not False and flag is not True and not isinstance(flag, (int, np.integer, np.bool_)):
-        raise TypeError(f"{name} is of type {type(flag).__name__}; expected a bool")
-    return flag
-
-
-cdef object needed(needs, tuple family, int order):
-    if order == 0:
-        return None
-    cdef tuple flags = one_each(needs, "needs", <Operation>family[order])
-    for flag in flags:
-        if flag is not True:
-            return tuple([truth(flag, "an entry of needs") for flag in flags])
-    return ALL_NEEDED[order]
-
-
-cdef object whole(count, str name):
-    if not hasattr(count, "__index__"):
-        raise TypeError(f"{name} is of type {type(count).__name__}; expected an integer")
-    return operator.index(count)
-
-
-cdef inline object as_dtype(out_dtype):
-    return None if out_dtype is None else np.dtype(out_dtype)
-
-
 cdef inline Request flagged(int order, transpose_x, transpose_y, needs, out_dtype):
     cdef bint x_flag = truth(transpose_x, "transpose_x"), y_flag = truth(transpose_y, "transpose_y")
-    needs = needed(needs, MATMUL, order)
-    if needs is ALL_NEEDED[order] and out_dtype is None:
+    if order:
+        needs = needed(needs, <Operation>MATMUL[order])
+    if needs is None and out_dtype is None:
         return <Request>USUAL[4 * order + 2 * x_flag + y_flag]
     return request(<Operation>MATMUL[order], (x_flag, y_flag, needs, as_dtype(out_dtype)))
 
 
 cdef Request flattened(int order, x_count, y_count, needs, out_dtype):
     return request(<Operation>FLATTENED[order], (
-        x_count if type(x_count) is int else whole(x_count, "x_num_col_dims"),
-        y_count if type(y_count) is int else whole(y_count, "y_num_col_dims"),
-        needed(needs, FLATTENED, order), as_dtype(out_dtype),
+        whole(x_count, "x_num_col_dims"),
+        whole(y_count, "y_num_col_dims"),
+        needed(needs, <Operation>FLATTENED[order]) if order else None, as_dtype(out_dtype),
     ))
 
 
@@ -131,7 +75,8 @@ def matmul(
     >>> pb.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0], transpose_x=True)
     array([31., 42.])
     """
-    return product(flagged(0, transpose_x, transpose_y, None, out_dtype), x, y, out, alpha, beta)
+    wanted = flagged(0, transpose_x, transpose_y, None, out_dtype)
+    return forward(wanted, (x, y), out, alpha, beta)
 
 
 def matmul_grad(
@@ -165,7 +110,7 @@ def matmul_grad(
     Gradients(dx=array([[3.-4.j]]), dy=array([[1.-2.j]]))
     """
     wanted = flagged(1, transpose_x, transpose_y, needs, None)
-    return derivative(wanted, 1, (x, y, dout), out, alpha, beta)
+    return backward(wanted, RESULT_TYPES[1], (x, y, dout), out, alpha, beta)
 
 
 def matmul_double_grad(
@@ -191,7 +136,7 @@ def matmul_double_grad(
     DoubleGradients(dx=array([55.]), dy=array([35.]), ddout=np.float64(43.0))
     """
     wanted = flagged(2, transpose_x, transpose_y, needs, None)
-    return derivative(wanted, 2, (x, y, dout, ddx, ddy), out, alpha, beta)
+    return backward(wanted, RESULT_TYPES[2], (x, y, dout, ddx, ddy), out, alpha, beta)
 
 
 def matmul_triple_grad(
@@ -219,7 +164,7 @@ def matmul_triple_grad(
     """
     wanted = flagged(3, transpose_x, transpose_y, needs, None)
     operands = (x, y, dout, ddx, ddy, d_dx, d_dy, d_ddout)
-    return derivative(wanted, 3, operands, out, alpha, beta)
+    return backward(wanted, RESULT_TYPES[3], operands, out, alpha, beta)
 
 
 def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, out_dtype=None):
@@ -246,7 +191,7 @@ def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, o
     (5, 4, 7)
     """
     wanted = flattened(0, x_num_col_dims, y_num_col_dims, None, out_dtype)
-    return product(wanted, x, y, out, 1, 0)
+    return forward(wanted, (x, y), out, 1, 0)
 
 
 def matmul_with_flatten_grad(
@@ -254,7 +199,7 @@ def matmul_with_flatten_grad(
 ):
     """Return the vector-Jacobian product of `matmul_with_flatten`, as `matmul_grad` does."""
     wanted = flattened(1, x_num_col_dims, y_num_col_dims, needs, None)
-    return derivative(wanted, 1, (x, y, dout), None, 1, 0)
+    return backward(wanted, RESULT_TYPES[1], (x, y, dout), None, 1, 0)
 
 
 def matmul_with_flatten_double_grad(
@@ -263,4 +208,4 @@ def matmul_with_flatten_double_grad(
 ):
     """Return the second derivative of `matmul_with_flatten`, as `matmul_double_grad` does."""
     wanted = flattened(2, x_num_col_dims, y_num_col_dims, needs, None)
-    return derivative(wanted, 2, (x, y, dout, ddx, ddy), None, 1, 0)
+    return backward(wanted, RESULT_TYPES[2], (x, y, dout, ddx, ddy), None, 1, 0)

@@ -104,10 +104,12 @@ cdef bint plan_route(
     route.output = BUFFERED if route.packs[C] else DIRECT
     if (
         contraction.unusual_scalars
+        or kernel == GEMV and contraction.scales  # it would scale b, which can overflow
         or route.packs[C] and contraction.accumulates
         or contraction.keeps_real_part and contraction.operands[0].format.parts == 2
     ):
         route.output = WIDE
+        route.packs[C] = True
     fit_scratch(route, contraction, scratch_limit)
     if route.output != WIDE and sum_is_long(route, contraction):
         route.output = WIDE

@@ -1,9 +1,11 @@
 from .nest cimport Job, Nest
+from .sweep cimport Sweep
 
 
 cdef struct Schedule:
     Nest* nests
-    int nest_count
+    Sweep* sweeps
+    int nest_count, sweep_count
     int threads, team  # that have work, and that OpenMP starts
     Py_ssize_t waves, slices_per_wave
     Py_ssize_t scratch_per_thread

@@ -5,4 +5,4 @@ cdef class Scratch:
 
 
 cdef Scratch borrow(Py_ssize_t size)
-cdef void give_back(Scratch scratch) noexcept
+cdef int give_back(Scratch scratch) except -1

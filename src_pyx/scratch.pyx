@@ -2,7 +2,8 @@
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
-cdef Scratch spare = None  # kept between calls, so that its pages stay mapped
+# Kept between calls, so that their pages stay mapped. A call with temporaries borrows two.
+cdef list spares = []
 cdef Py_ssize_t in_use = 0, peak = 0
 
 
@@ -19,9 +20,8 @@ cdef class Scratch:
 
 
 cdef Scratch borrow(Py_ssize_t size):
-    global spare, in_use, peak
-    cdef Scratch scratch = spare
-    spare = None
+    global in_use, peak
+    cdef Scratch scratch = spares.pop() if spares else None
     if scratch is None or scratch.capacity < size:
         scratch = None
         scratch = Scratch(size)
@@ -31,11 +31,12 @@ cdef Scratch borrow(Py_ssize_t size):
     return scratch
 
 
-cdef void give_back(Scratch scratch) noexcept:
-    global spare, in_use
+cdef int give_back(Scratch scratch) except -1:
+    global in_use
     in_use -= scratch.used
-    if spare is None or spare.capacity < scratch.capacity:
-        spare = scratch
+    if len(spares) < 2:
+        spares.append(scratch)
+    return 0
 
 
 def take_peak():

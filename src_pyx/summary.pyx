@@ -1,20 +1,21 @@
-"""Reads a planned contraction back into Python, for `explain`."""
+"""Reads planned steps back into Python, for `explain`."""
 
-from .._report import StepSummary
+from .._report import ProductSummary, SweepSummary
 from .routing import KERNEL_NAMES
 
+from .blocking cimport tile_extent
 from .contraction cimport BATCH, K, K2, M, N, WIDE, operand_count
 from .kernel_set cimport GEMM
-from .blocking cimport tile_extent
+from .sweep cimport COPIED, SUMMED
 
 
-cdef object summarise(const Nest* nest):
+cdef object summarise_nest(const Nest* nest):
     cdef const Py_ssize_t* extents = &nest.route.extents[0]
     cdef int index, operand
     sizes = [1, 1, 1, 1]
     for index in range(nest.contraction.rank):
         sizes[nest.contraction.axes[index].role] *= nest.contraction.axes[index].size
-    return StepSummary(
+    return ProductSummary(
         slots=[
             nest.contraction.operands[operand].slot
             for operand in range(operand_count(&nest.contraction))
@@ -37,4 +38,21 @@ cdef object summarise(const Nest* nest):
         wide=nest.route.output == WIDE,
         splits_sum=nest.splits_sum,
         cycles=nest.route.cycles,
+    )
+
+
+cdef object summarise_sweep(const Sweep* sweep, step):
+    cdef int index, stream
+    slots = [sweep.streams[stream].operand.slot for stream in range(sweep.stream_count)]
+    accesses = [sweep.streams[stream].access for stream in range(sweep.stream_count)]
+    return SweepSummary(
+        inputs=slots[:sweep.inputs],
+        outputs=slots[sweep.inputs:],
+        packed=[slot for slot, access in zip(slots, accesses) if access == COPIED],
+        summed=[slot for slot, access in zip(slots, accesses) if access >= SUMMED],
+        sizes=tuple([sweep.axes[index].size for index in range(sweep.rank - 1, -1, -1)]),
+        block=tuple([sweep.blocks[index] for index in range(sweep.rank - 1, -1, -1)]),
+        formulas=[(node.function, node.derivative) for node in step.nodes],
+        vector_bytes=sweep.kernels.vector_bytes,
+        cycles=sweep.cycles,
     )

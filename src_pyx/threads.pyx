@@ -3,7 +3,7 @@
 import operator
 import os
 
-from .._quota import cpu_quota
+from .._host import cpu_quota
 
 cdef extern from "vector.h":
     int pb_openmp_threads()

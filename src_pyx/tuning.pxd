@@ -14,6 +14,12 @@ cdef enum:
     GEMM_DEPTH = 1024
     SLICE_BYTES = 96 * 1024       # data that the steps of one call share before moving on
     SCRATCH_BYTES = 10 * 1024 * 1024  # for each thread, before padding and shared sums
+    LONGEST_SWEPT_BYTES = 8192    # one register of an elementwise step
+    TRANSPOSED_SIDE = 32          # of its block, along an axis that only some arrays run along
+    SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
+    TEMPORARY_BYTES = 256 * 1024  # a thread's part of a slice that one step passes to the next
+    LONGEST_TEMPORARY_BYTES = 2 * 1024 * 1024
+    LEAST_SLICED_ROWS = 512
 
     # Accuracy: the longest run of additions at each level of a sum
     TERMS_IN_REGISTER = 256
@@ -36,6 +42,8 @@ cdef enum:
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 800
     GEMM_PERCENT_OF_PEAK = 95
+    CHEAP_FORMULA_CYCLES = 2      # for one vector
+    COSTLY_FORMULA_CYCLES = 16
     NEAR_LINE_CYCLES = 4
     FAR_LINE_CYCLES = 30
     BYTES_PER_CYCLE = 16

@@ -44,10 +44,15 @@
 #ifdef PB_REAL
 #if PB_BYTES == 64 && defined(__AVX512F__)
 #define PB_AVX512
+#define PB_X86(name) _mm512_##name
 #include <immintrin.h>
 #elif PB_BYTES == 32 && defined(__AVX2__)
 #define PB_AVX2
+#define PB_X86(name) _mm256_##name
 #include <immintrin.h>
+#elif PB_BYTES == 16 && defined(__SSE2__)
+#define PB_X86(name) _mm_##name
+#include <emmintrin.h>
 #endif
 
 typedef PB_REAL pb_real;
@@ -193,5 +198,39 @@ PB_INLINE pb_vec pb_blend(pb_vec a, pb_vec b, int bytes, int index) {
     pb_i32s picks = PB_LANES_32 + ((PB_LANES_32 / (bytes / 4) == index) & PB_BYTES / 4);
     return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)b, picks);
 }
+
+/* A comparison gives all ones or all zeros in each lane. */
+typedef __typeof__((pb_vec){0} < (pb_vec){0}) pb_bits;
+#define pb_less(a, b) ((a) < (b))
+#define pb_at_most(a, b) ((a) <= (b))
+#define pb_equal(a, b) ((a) == (b))
+#define pb_bits_of(a) ((pb_bits)(a))
+#define pb_shift_left(a, count) ((a) << (count))
+#define pb_from_bits(a) ((pb_vec)(a))
+
+PB_INLINE pb_vec pb_select(pb_bits test, pb_vec yes, pb_vec no) {
+    return (pb_vec)((test & (pb_bits)yes) | (~test & (pb_bits)no));
+}
+
+/* pb_larger and pb_smaller give b if either is NaN. */
+#ifdef PB_X86
+#define PB_BINARY(name, a, b)                                                  \
+    (sizeof(pb_real) == 4 ? (pb_vec)PB_X86(name##_ps)((pb_f32s)a, (pb_f32s)b) \
+                          : (pb_vec)PB_X86(name##_pd)((pb_f64s)a, (pb_f64s)b))
+PB_INLINE pb_vec pb_larger(pb_vec a, pb_vec b) { return PB_BINARY(max, a, b); }
+PB_INLINE pb_vec pb_smaller(pb_vec a, pb_vec b) { return PB_BINARY(min, a, b); }
+PB_INLINE pb_vec pb_sqrt(pb_vec a) {
+    return sizeof(pb_real) == 4 ? (pb_vec)PB_X86(sqrt_ps)((pb_f32s)a)
+                                : (pb_vec)PB_X86(sqrt_pd)((pb_f64s)a);
+}
+#else
+PB_INLINE pb_vec pb_larger(pb_vec a, pb_vec b) { return pb_select(a > b, a, b); }
+PB_INLINE pb_vec pb_smaller(pb_vec a, pb_vec b) { return pb_select(a < b, a, b); }
+PB_INLINE pb_vec pb_sqrt(pb_vec a) {
+    for (int lane = 0; lane < PB_BYTES / (int)sizeof(pb_real); lane++)
+        a[lane] = __builtin_sqrt(a[lane]);
+    return a;
+}
+#endif
 #endif /* PB_REAL */
 #endif

@@ -4,6 +4,7 @@ cdef extern from "vector.h" nogil:
     ctypedef double real "pb_real"
     ctypedef double vec "pb_vec"
     ctypedef int Mask "pb_mask"
+    ctypedef long Bits "pb_bits"
     const int VECTOR_BYTES "PB_BYTES"
 
     vec splat "pb_splat"(real value)
@@ -18,6 +19,17 @@ cdef extern from "vector.h" nogil:
     vec zip_groups "pb_zip"(vec a, vec b, int size, bint odd)
     vec blend "pb_blend"(vec a, vec b, int size, int index)
     vec swap_groups "pb_swap"(vec a, int size)
+
+    Bits less "pb_less"(vec a, vec b)
+    Bits at_most "pb_at_most"(vec a, vec b)
+    Bits equal "pb_equal"(vec a, vec b)
+    Bits bits_of "pb_bits_of"(vec a)
+    Bits shift_left "pb_shift_left"(Bits a, int count)
+    vec from_bits "pb_from_bits"(Bits a)
+    vec select "pb_select"(Bits test, vec yes, vec no)
+    vec larger "pb_larger"(vec a, vec b)
+    vec smaller "pb_smaller"(vec a, vec b)
+    vec square_root "pb_sqrt"(vec a)
 
 
 cdef inline vec load_some(const char* source, int size, Mask mask) noexcept nogil:

@@ -15,7 +15,7 @@ def widen(array):
     return array.astype(np.result_type(array, np.float64 if single else np.longdouble))
 
 
-def _sum_to(array, shape):
+def sum_to(array, shape):
     array = array.sum(tuple(range(array.ndim - len(shape))))
     return array.sum(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
 
@@ -56,7 +56,7 @@ def expected(order, arguments, *, transpose_x=False, transpose_y=False, alpha=1)
         return array.mT if flagged[role] else array.reshape(matrix_shapes[role])
 
     def as_result(matrices, role):
-        matrices = _sum_to(matrices, matrix_shapes[role])
+        matrices = sum_to(matrices, matrix_shapes[role])
         return matrices.mT if flagged[role] else matrices.reshape(shapes[role])
 
     matrices = [as_matrices(*pair) for pair in zip(arguments, ROLES, strict=False)]

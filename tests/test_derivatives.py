@@ -5,43 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 from arrays import product_shapes, random
+from differences import check_derivatives
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from reference import FUNCTIONS
 
 import phiblas as pb
-
-STEP = 0.125  # each result is at most quadratic, so central differences are exact
-
-
-def inner(left, right):
-    return sum(np.vdot(a, b).real for a, b in zip(left, right, strict=True))
-
-
-def check_derivatives(functions, arguments):
-    """Check that each function is the vector-Jacobian product of the one before it."""
-    function, *higher = functions
-    if not higher:
-        return
-
-    def results(values):
-        found = function(*values)
-        return found if isinstance(found, tuple) else (found,)
-
-    cotangents = [random(r.shape, r.dtype, 100 + i) for i, r in enumerate(results(arguments))]
-    gradients = higher[0](*arguments, *cotangents)
-    for slot, (argument, gradient) in enumerate(zip(arguments, gradients, strict=True)):
-        assert (gradient.shape, gradient.dtype) == (argument.shape, argument.dtype)
-        direction = random(argument.shape, argument.dtype, 200 + slot)
-        ahead, behind = (
-            results([*arguments[:slot], argument + step * direction, *arguments[slot + 1 :]])
-            for step in (STEP, -STEP)
-        )
-        slope = (inner(cotangents, ahead) - inner(cotangents, behind)) / (2 * STEP)
-        assert_allclose(inner([gradient], [direction]), slope, rtol=1e-10, atol=1e-10)
-    check_derivatives(higher, [*arguments, *cotangents])
-
 
 kinds = st.sampled_from([np.float64, np.complex128])
 

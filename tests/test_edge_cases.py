@@ -60,6 +60,22 @@ def test_scalars_beyond_the_range_of_float32():
     assert_allclose(out, np.full((2, 2), 1e-14), rtol=1e-6)
 
 
+def test_alpha_scales_the_sum_and_not_an_operand():
+    x, y = np.full((1001, 1003), 1e-10, np.float32), np.full(1003, 1e38, np.float32)
+    assert_allclose(pb.matmul(x, y, alpha=4), 4.012e31, rtol=1e-5)
+
+
+def test_beta_is_applied_alike_when_there_are_no_terms():
+    empty, out = np.ones((2, 0), np.float32), np.full((2, 2), 1e-10, np.float32)
+    assert_allclose(pb.matmul(empty, empty.T, beta=1e40, out=out), 1e30, rtol=1e-6)
+    out = np.full((2, 2), complex(np.inf, 1))
+    assert (pb.matmul(empty, empty.T, beta=1, out=out) == complex(np.inf, 1)).all()
+
+
+def test_any_non_zero_byte_is_true():
+    assert_array_equal(pb.matmul(np.array([2, 0], np.uint8).view(bool), A), [1, 2])
+
+
 def test_out_is_not_read_without_beta():
     assert_array_equal(pb.matmul(A, A, out=np.full((2, 2), np.nan)), A_SQUARED)
     assert_array_equal(pb.matmul(A, A[0], out=np.full(2, np.nan)), [5, 11])

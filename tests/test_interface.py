@@ -77,13 +77,13 @@ def test_explain_shows_the_folding_and_runs_nothing():
 def test_explain_returns_the_plan_that_calls_share():
     a = np.ones((7, 7))
     assert pb.explain(pb.matmul, a, a) is pb.explain(pb.matmul, a.copy(), a.copy())
-    assert "copies: out (its out overlaps an operand)" in str(pb.explain(pb.matmul, a, a, out=a))
+    assert "copies: out (its out overlaps an operand" in str(pb.explain(pb.matmul, a, a, out=a))
 
 
 def test_explain_refuses_what_the_call_would():
     with pytest.raises(ValueError, match="equal inner sizes"):
         pb.explain(pb.matmul, np.ones(2), np.ones(3))
-    with pytest.raises(TypeError, match="expected a phiblas product"):
+    with pytest.raises(TypeError, match="expected a phiblas operation"):
         pb.explain(np.matmul, np.ones(2), np.ones(2))
     assert pb.matmul(np.ones(2), np.ones(2)) == 2
 

@@ -77,8 +77,9 @@ def test_flattening_copies_only_what_strides_cannot_express():
     x = np.ones((50, 4, 6), order="F")
     assert pb.explain(pb.matmul_with_flatten, x, np.ones((24, 5))).reshaped == []
     assert pb.explain(pb.matmul_with_flatten, x, np.ones((2, 12, 5)), 1, 2).reshaped == []
-    plan = pb.explain(pb.matmul_with_flatten, x, np.ones((6, 4, 5)), 1, 2)
-    assert "copies: x (no strides express its reshape)" in str(plan)
+    assert pb.explain(pb.matmul_with_flatten, x, np.ones((6, 4, 5)), 1, 2).reshaped == []
+    plan = pb.explain(pb.matmul_with_flatten, x, np.ones((6, 4, 5), order="F"), 1, 2)
+    assert "copies: y (no strides express its reshape)" in str(plan)
 
 
 def test_calls_on_changing_shapes_leak_nothing():

@@ -8,6 +8,7 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,9 @@ from reference import assert_close, expected
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import phiblas as pb
+from phiblas._host import cpu_quota
 from phiblas._native import isa
 from phiblas._native.threads import has_openmp
-from phiblas._quota import cpu_quota
 
 needs_openmp = pytest.mark.skipif(not has_openmp, reason="built without OpenMP")
 
@@ -72,6 +73,22 @@ def test_forked_workers_after_threaded_products():
         print(answers, totals(800))
     """
     assert output_of(source) == "[(3.0, 600.0), (3.0, 700.0)] (3.0, 800.0)"
+
+
+@needs_openmp
+@pytest.mark.skipif(not find_library("gomp"), reason="needs GNU's OpenMP")
+def test_first_import_in_a_child_whose_parent_used_openmp():
+    source = """
+        import ctypes, os
+        work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(work, None, 2, 0)
+        if os.fork():
+            os.wait()
+        else:
+            import numpy as np, phiblas as pb
+            print(pb.matmul(np.ones((300, 300)), np.ones((300, 300))).mean())
+    """
+    assert output_of(source, OMP_NUM_THREADS="2") == "300.0"
 
 
 def test_python_threads_with_their_own_products(kernel):

@@ -22,6 +22,11 @@ class WrappedQuantity:
         return SQUARE
 
 
+class MaskedSource:
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
+
+
 def huge(*shape):
     return np.broadcast_to(1.0, shape)
 
@@ -44,14 +49,19 @@ def huge(*shape):
         ({"y": scipy.sparse.eye_array(2)}, TypeError, "y is a sparse matrix"),
         ({"y": SQUARE.view(Quantity)}, TypeError, "y carries units"),
         ({"y": WrappedQuantity()}, TypeError, "y carries units"),
-        ({"x": SQUARE.astype(object)}, TypeError, "x has dtype object; expected float32"),
+        ({"x": SQUARE.astype(object)}, TypeError, "x has dtype object; expected .*float32"),
         ({"x": SQUARE.astype("m8[s]")}, TypeError, "x has dtype timedelta64"),
         ({"x": SQUARE.astype(np.longdouble)}, TypeError, "x has dtype"),
         ({"x": SQUARE.astype(np.float16)}, TypeError, "x has dtype float16"),
         ({"x": np.eye(2, dtype=int), "y": [[1, 2], [3, 4]]}, TypeError, "at least one"),
         ({"x": SQUARE * 1j}, TypeError, "out has dtype float64, which would drop"),
         ({"alpha": 1j}, TypeError, "imaginary part"),
-        ({"beta": 1j}, TypeError, "imaginary part"),
+        ({"x": [1.0, np.ma.masked]}, TypeError, "x is a masked array"),
+        ({"x": MaskedSource()}, TypeError, "x is a masked array"),
+        ({"alpha": np.array("2")}, TypeError, "alpha is of type ndarray"),
+        ({"alpha": 10**400}, ValueError, "alpha is too large"),
+        ({"out_dtype": "real"}, TypeError, "out_dtype is 'real'; expected a dtype"),
+        ({"beta": 1j, "alpha": 1}, TypeError, "imaginary part"),
         ({"alpha": "2"}, TypeError, "alpha is of type str"),
         ({"alpha": np.ones(2)}, TypeError, "alpha is of type ndarray; expected a single number"),
         ({"beta": None}, TypeError, "beta is of type NoneType"),
@@ -71,7 +81,7 @@ def test_matmul(changes, error, message):
 @pytest.mark.parametrize(
     ("out", "error", "message"),
     [
-        (None, ValueError, "beta is 1 with no out"),
+        (None, ValueError, "beta is 1.0 with no out"),
         (SQUARE.tolist(), TypeError, "out is of type list"),
         (MASKED, TypeError, "out is a masked array"),
         (np.ones((2, 2), int), TypeError, "out has dtype int64"),

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64, "c128": np.complex128}
 
 # The geometric mean of (fastest peer's time / ours) that each family should reach.
-TARGETS = {"stacks": 4, "folded": 1.8, "large": 1, "grads": 3, "latency": 2}
+TARGETS = {
+    "stacks": 4,
+    "folded": 1.8,
+    "large": 1,
+    "grads": 3,
+    "latency": 2,
+    "fused": 2,
+    "dense": 1.5,
+}
 
 FAMILIES = {
     "stacks": [
@@ -51,8 +59,44 @@ FAMILIES = {
         "f64 10000x4x4 10000x4x4 d3",
         "f64 4096x32 32x32 d3",
     ],
-    "latency": ["f64 3x3 3x3", "f32 16x16 16x16", "f64 8x4x4 8x4x4", "f64 8x8 8x8 d1"],
+    "latency": [
+        "f64 3x3 3x3",
+        "f32 16x16 16x16",
+        "f64 8x4x4 8x4x4",
+        "f64 8x8 8x8 d1",
+        "f32 8x32 32 fused=tanh",
+    ],
+    "fused": [
+        "f32 4096x1024 1024 fused=gelu",
+        "f32 256x768 768 fused=tanh",
+        "f32 32x64x28x28 64 fused=relu axis=1",
+        "f64 1000x1000 1000x1000 fused=sigmoid",
+        "f64 200000x3 3 fused=tanh",
+        "f32 4096x1024 1024 fused=gelu d1",
+        "f32 32x64x28x28 64 fused=relu axis=1 d1",
+        "f64 8192x64 64 fused=tanh d1",
+    ],
+    "dense": [
+        "f32 2048x768 768x768 dense=gelu",
+        "f64 16384x32 32x32 dense=tanh",
+        "f32 8192x64 64x256 dense=relu",
+        "f64 16384x32 32x32 dense=tanh d1",
+        "f32 2048x256 256x256 dense=gelu d1",
+    ],
 }
+
+UNARIES = (
+    "scale relu leaky_relu clip abs sqrt exp tanh sigmoid softplus silu mish gelu gelu_tanh "
+    "hard_sigmoid hard_swish"
+)
+BINARIES = "add subtract multiply divide maximum minimum power"
+# Every functor once, forward and backward. It has no target.
+FAMILIES["functors"] = [
+    f"f32 512x1024 1024 {functors}{order}"
+    for functors in [f"fused={name}" for name in UNARIES.split()]
+    + [f"fused=identity op={name}" for name in BINARIES.split()]
+    for order in ("", " d1")
+]
 
 # Each of these alternates with NumPy's `@` on the first.
 MIXED = [
@@ -60,49 +104,71 @@ MIXED = [
     "f64 20000x4x4 20000x4x4",
     "f64 5000x6x6 6x6 d1",
     "f64 1024x1024 1024x1024",
+    "f32 512x256 256 fused=gelu",
+    "f32 512x256 256x256 dense=gelu",
 ]
 
 
 @dataclass(frozen=True)
 class Case:
-    """Read from "dtype x y", then any of: tx and ty, the transpose flags; d1 to d3, the order of
-    the derivative; heads, for operands that are views with axes 1 and 2 swapped."""
+    """Read from "dtype x y", then any of these words:
+
+    tx, ty        the transpose flags
+    d1, d2, d3    the order of the derivative
+    heads         the operands are views with axes 1 and 2 swapped
+    dense=NAME    fused_matmul with a bias and this activation
+    fused=NAME    fused_elemwise_activation with this activation; op=NAME and axis=N go with it
+    """
 
     dtype: type
     shapes: tuple[tuple[int, ...], ...]
-    transpose_x: bool
-    transpose_y: bool
-    order: int
-    heads: bool
+    tx: bool = False
+    ty: bool = False
+    heads: bool = False
+    order: int = 0
+    dense: str = ""
+    fused: str = ""
+    op: str = "add"
+    axis: int = -1
 
     @classmethod
     def parse(cls, text: str) -> "Case":
         dtype, x, y, *words = text.split()
-        if unknown := set(words) - {"tx", "ty", "d1", "d2", "d3", "heads"}:
-            raise ValueError(f"unknown words in the case {text!r}: {sorted(unknown)}")
-        return cls(
-            DTYPES[dtype],
-            tuple(tuple(map(int, shape.split("x"))) for shape in (x, y)),
-            "tx" in words,
-            "ty" in words,
-            max((int(word[1]) for word in words if word[0] == "d"), default=0),
-            "heads" in words,
-        )
+        options: dict[str, Any] = {}
+        for word in words:
+            name, _, value = word.partition("=")
+            if word in ("d1", "d2", "d3"):
+                name, value = "order", word[1]
+            options[name] = int(value) if name in ("order", "axis") else value or True
+        shapes = tuple(tuple(map(int, shape.split("x"))) for shape in (x, y))
+        return cls(DTYPES[dtype], shapes, **options)
+
+    @property
+    def aligned_y(self) -> tuple[int, ...]:
+        """y's shape for a library that has only NumPy's broadcasting."""
+        x, y = self.shapes
+        return y if self.axis < 0 else y + (1,) * (len(x) - len(y) - self.axis)
 
     def arguments(self) -> list[NDArray[Any]]:
-        """x, y and the cotangents for this order."""
+        """x, y, a dense case's bias, and the cotangents for this order."""
         rng = np.random.default_rng(0)
 
         def draw(shape: tuple[int, ...]) -> NDArray[Any]:
             values = rng.standard_normal(shape)
             if np.dtype(self.dtype).kind == "c":
                 values = values + 1j * rng.standard_normal(shape)
+            if self.fused == "sqrt" or self.op in ("divide", "power"):
+                values = abs(values) + 0.5
             return np.asarray(values, self.dtype)
 
         x, y = (draw(shape).swapaxes(1, 2) if self.heads else draw(shape) for shape in self.shapes)
-        if not self.order:
-            return [x, y]
-        left, right = (x.mT if self.transpose_x else x), (y.mT if self.transpose_y else y)
-        out = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), left.shape[-2], right.shape[-1])
-        cotangents = [out, x.shape, y.shape, x.shape, y.shape, out][: (1, 3, 6)[self.order - 1]]
+        if self.fused:
+            out = np.broadcast_shapes(x.shape, self.aligned_y)
+        else:
+            left, right = (x.mT if self.tx else x), (y.mT if self.ty else y)
+            columns = right.shape[-1:] if y.ndim > 1 else ()
+            out = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) + left.shape[-2:-1] + columns
+        if self.dense:
+            return [x, y / left.shape[-1] ** 0.5, draw(out[-1:]), *[draw(out)] * self.order]
+        cotangents = [out, x.shape, y.shape, x.shape, y.shape, out][: (0, 1, 3, 6)[self.order]]
         return [x, y, *map(draw, cotangents)]

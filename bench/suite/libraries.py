@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .cases import Case
+from .functors import FUNCTORS, PARAMETERS
 
 Call = Callable[[], Any]
 
@@ -14,15 +15,43 @@ Call = Callable[[], Any]
 def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import phiblas as pb
 
-    function = [pb.matmul, pb.matmul_grad, pb.matmul_double_grad, pb.matmul_triple_grad][case.order]
-    flags = {name: True for name in ("transpose_x", "transpose_y") if getattr(case, name)}
-    return [partial(function, *arguments, **flags)]
+    options: dict[str, Any] = {"transpose_x": True} if case.tx else {}
+    options |= {"transpose_y": True} if case.ty else {}
+    if not (name := case.fused or case.dense):
+        orders = [pb.matmul, pb.matmul_grad, pb.matmul_double_grad, pb.matmul_triple_grad]
+        return [partial(orders[case.order], *arguments, **options)]
+
+    unary = pb.Activation(name, *PARAMETERS[name]) if name in PARAMETERS else name
+    x, y, *rest = arguments
+    if case.fused:
+        forward, backward = pb.fused_elemwise_activation, pb.fused_elemwise_activation_grad
+        options = {"functors": (unary, case.op), "axis": case.axis}
+    else:
+        forward, backward = pb.fused_matmul, pb.fused_matmul_grad
+        options |= {"bias": rest.pop(0), "activation": unary}
+    if not case.order:
+        return [partial(forward, x, y, **options)]
+    result, intermediate = forward(x, y, save_intermediate=True, **options)
+    return [partial(backward, x, y, *rest, result=result, intermediate=intermediate, **options)]
+
+
+def _forward(case: Case, library: str, multiply: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """The case's forward function, on a peer's arrays."""
+    if not (case.fused or case.dense):
+        return multiply
+    functors = FUNCTORS[library]()
+    unary, binary = functors[case.fused or case.dense], functors[case.op]
+    if case.dense:
+        return lambda x, y, bias: unary(binary(multiply(x, y), bias))
+    if case.axis < 0:
+        return lambda x, y: unary(binary(x, y))
+    return lambda x, y: unary(binary(x, y.reshape(case.aligned_y)))
 
 
 def _flagged_product(case: Case, multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    if not (case.transpose_x or case.transpose_y):
+    if not (case.tx or case.ty):
         return multiply
-    return lambda x, y: multiply(x.mT if case.transpose_x else x, y.mT if case.transpose_y else y)
+    return lambda x, y: multiply(x.mT if case.tx else x, y.mT if case.ty else y)
 
 
 def _sum_to(array: Any, shape: tuple[int, ...]) -> Any:
@@ -34,7 +63,7 @@ def _sum_to(array: Any, shape: tuple[int, ...]) -> Any:
 
 def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) -> Callable[..., Any]:
     """The case in NumPy. JAX's derivatives are these without the conjugates."""
-    tx, ty, forward = case.transpose_x, case.transpose_y, _flagged_product(case, multiply)
+    tx, ty, forward = case.tx, case.ty, _flagged_product(case, multiply)
 
     def dx(x: Any, g: Any, y: Any) -> Any:
         y = y.conj() if conjugate else y
@@ -60,8 +89,36 @@ def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) ->
     ][case.order]
 
 
+def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
+    """What a library should return, from NumPy. An activation's slope comes from differences."""
+    if not (case.fused or case.dense):
+        return by_hand(case, np.matmul, conjugate=library != "jax")(*arguments)
+    if not case.order:
+        return numpy_calls(case, arguments)[0]()
+    x, y, *bias, dout = arguments
+    functors = FUNCTORS["numpy"]()
+    unary, binary = functors[case.fused or case.dense], functors[case.op]
+    a, b = (
+        (_flagged_product(case, np.matmul)(x, y), *bias) if bias else (x, y.reshape(case.aligned_y))
+    )
+
+    def slope(function: Callable[[Any], Any], at: Any) -> Any:
+        at = at.astype(np.float64)
+        return (function(at + 1e-9) - function(at - 1e-9)) / 2e-9
+
+    inner = dout * slope(unary, binary(a, b))
+    da = _sum_to(inner * slope(lambda a: binary(a, b), a), a.shape).astype(x.dtype)
+    db = _sum_to(inner * slope(lambda b: binary(a, b), b), b.shape).astype(x.dtype)
+    if bias:
+        return *by_hand(case, np.matmul, conjugate=False)(x, y, da), db
+    return da, db.reshape(y.shape)
+
+
 def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     x, y = arguments[:2]
+    if case.fused or case.dense:
+        forward = _forward(case, "numpy", _flagged_product(case, np.matmul))
+        return [] if case.order else [partial(forward, *arguments)]
     products: list[Callable[[Any, Any], Any]] = [np.matmul]
     if x.ndim <= 2 and y.ndim <= 2:
         products.append(np.ndarray.dot)
@@ -77,7 +134,8 @@ def _on_tape(
     """Record all but the last backward pass, which alone is timed."""
     if not case.order:
         return [partial(forward, *tensors)]
-    results, known = [forward(*tensors[:2])], 2
+    known = 3 if case.dense else 2
+    results = [forward(*tensors[:known])]
     while known + len(results) < len(tensors):
         cotangents = tensors[known : known + len(results)]
         results = grad(results, tensors[:known], cotangents, create_graph=True)
@@ -89,29 +147,44 @@ def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import torch
 
     tensors = [torch.from_numpy(a).clone().requires_grad_(case.order > 0) for a in arguments]
-    return _on_tape(case, tensors, _flagged_product(case, torch.matmul), torch.autograd.grad)
+    forwards = [_forward(case, "torch", _flagged_product(case, torch.matmul))]
+    if case.dense and tensors[0].ndim == tensors[1].ndim == 2:
+        unary = FUNCTORS["torch"]()[case.dense]
+        forwards.append(
+            lambda x, y, bias: unary(_flagged_product(case, partial(torch.addmm, bias))(x, y))
+        )
+    return [call for f in forwards for call in _on_tape(case, tensors, f, torch.autograd.grad)]
 
 
 def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import paddle
 
     tensors = [paddle.to_tensor(array, stop_gradient=not case.order) for array in arguments]
-    forward = partial(paddle.matmul, transpose_x=case.transpose_x, transpose_y=case.transpose_y)
-    return _on_tape(case, tensors, forward, paddle.grad)
+    forward = partial(paddle.matmul, transpose_x=case.tx, transpose_y=case.ty)
+    return _on_tape(case, tensors, _forward(case, "paddle", forward), paddle.grad)
 
 
 def jax_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    product = _flagged_product(case, jax.numpy.matmul)
+    product = _forward(case, "jax", _flagged_product(case, jax.numpy.matmul))
+    if case.order and (case.fused or case.dense):
+        # Like a tape, the pullback holds what the forward pass has saved.
+        *operands, dout = map(jax.numpy.array, arguments)
+        pullback, pull = jax.vjp(product, *operands)[1], jax.jit(lambda saved, g: saved(g))
+        again = jax.jit(lambda g, *values: jax.vjp(product, *values)[1](g))
+        return [
+            lambda: jax.block_until_ready(pull(pullback, dout)),
+            lambda: jax.block_until_ready(again(dout, *operands)),
+        ]
 
     def backward(function: Callable[..., Any], count: int) -> Callable[..., Any]:
         return lambda *values: jax.vjp(function, *values[:count])[1](values[count:])
 
-    def forward(x: Any, y: Any) -> Any:
+    def forward(x: Any, y: Any, *bias: Any) -> Any:
         # JAX has no views: the permutation belongs to the compiled function.
-        return (product(x.swapaxes(1, 2), y.swapaxes(1, 2)) if swaps else product(x, y),)
+        return (product(x.swapaxes(1, 2), y.swapaxes(1, 2)) if swaps else product(x, y, *bias),)
 
     swaps = case.heads and not case.order
     function = forward

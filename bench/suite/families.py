@@ -40,6 +40,18 @@ class Latency(_Family):
     params = FAMILIES["latency"]
 
 
+class Fused(_Family):
+    params = FAMILIES["fused"]
+
+
+class Dense(_Family):
+    params = FAMILIES["dense"]
+
+
+class Functors(_Family):
+    params = FAMILIES["functors"]
+
+
 class Mixed(_Family):
     params = MIXED
 

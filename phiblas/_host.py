@@ -1,4 +1,4 @@
-"""Reads a container's CPU quota from Linux's control groups."""
+"""What Linux tells of this process that bears on its threads. Elsewhere it tells nothing."""
 
 from math import ceil
 from pathlib import Path
@@ -23,8 +23,15 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
     return min(limits, default=None)
 
 
+def inherits_openmp() -> bool:
+    """Whether this is a forked child with GNU's OpenMP loaded, whose workers may be gone."""
+    status = " ".join(_words(Path("/proc/self/stat"))).rpartition(")")[2].split()
+    forked = bool(status) and bool(int(status[6]) & 0x40)  # PF_FORKNOEXEC
+    return forked and any("/libgomp" in word for word in _words(Path("/proc/self/maps")))
+
+
 def _words(path: Path) -> list[str]:
     try:
-        return path.read_text().split()
+        return path.read_text(errors="replace").split()
     except OSError:
         return []

@@ -1,0 +1,165 @@
+"""Checks and describes the elementwise operations and their derivatives."""
+
+import numpy as np
+
+from ._activation import Functors
+from ._dtypes import (
+    check_formulas_take,
+    check_operand_dtype,
+    floating,
+    is_floating,
+    promote,
+    real_counterpart,
+)
+from ._graph import Graph, Value
+from ._product import Labelling, wrong_shape
+from ._program import Call, DType, MapReduce, Node, Program, Result, Shape, View
+from ._results import Results
+
+_X, _Y, _DOUT = range(3)
+
+
+def describe_elementwise(
+    call: Call, order: int, functors: Functors, axis: int, needs: tuple[bool, ...] | None
+) -> Program:
+    operands = dict(zip(call.operand_names, call.operands, strict=True))
+    given = {name: operand for name, operand in operands.items() if operand is not None}
+    for name, operand in given.items():
+        check_operand_dtype(operand.dtype, name)
+    if "x" not in given:
+        _check_without_x(functors, "intermediate" in given)
+    x, y = given.get("x", given.get("dout")), given["y"]
+    assert x is not None
+    x_like, y_like, whole = _label(x.shape, y.shape, axis)
+    if order == 0 and functors.unary is None and not (is_floating(x.dtype) or is_floating(y.dtype)):
+        return _integer_program(call, functors.binary, x_like, y_like, whole)
+
+    inner = whole if functors.unary_is_outer else y_like
+    likes = {"x": x_like, "y": y_like, "ddx": x_like, "ddy": y_like, "intermediate": inner}
+    for name, operand in given.items():
+        if operand.shape != (shape := likes.get(name, whole).shape):
+            owner = {"ddx": "x", "ddy": "y", "intermediate": "the inner functor's value"}
+            raise wrong_shape(name, operand.shape, shape, owner.get(name, "the result"))
+    forward = promote(floating(x.dtype), floating(y.dtype))
+    working = promote(forward, *(operand.dtype for operand in given.values()))
+    results = Results(call, working, needs)
+
+    is_real = {"x": x.dtype.kind != "c", "y": y.dtype.kind != "c"}
+    is_real |= {"ddx": is_real["x"], "ddy": is_real["y"]}
+    views = [
+        View(
+            slot,
+            *likes.get(name, whole)[1:],
+            call.conjugated[slot],
+            is_real.get(name, forward.kind != "c"),
+        )
+        for slot, name in enumerate(operands)
+    ]
+    check_formulas_take(forward, functors.binary, *(functors.unary or ())[:1])
+    graph = Graph(views, forward.kind == "c")
+    value, intermediate = _evaluate(graph, functors)
+
+    outputs: list[tuple[View | None, Value]]
+    if order == 0:
+        outputs = [(results.add(0, whole, forward, forward.kind != "c"), value)]
+        if len(call.outs) == 2:
+            saved = [(results.add(1, inner, forward, forward.kind != "c"), intermediate)]
+            if inner.view_shape != whole.view_shape:  # a copy of it for each x is no sum
+                return _program(results, graph, outputs, saved)
+            outputs += saved
+        return _program(results, graph, outputs)
+
+    gradients = graph.pull_back([(value, graph.inputs[_DOUT])])
+    if order == 2:
+        gradients = graph.pull_back(
+            (gradients.get(graph.inputs[slot]), graph.inputs[3 + slot])
+            for slot, name in enumerate(("ddx", "ddy"))
+            if name in given
+        )
+    targets = [
+        (x_like, x.dtype, is_real["x"], graph.inputs[_X]),
+        (y_like, y.dtype, is_real["y"], graph.inputs[_Y]),
+    ]
+    if order == 2:
+        real = forward.kind != "c" or given["dout"].dtype.kind != "c"
+        targets.append((whole, given["dout"].dtype, real, graph.inputs[_DOUT]))
+    elif len(call.outs) == 3:
+        targets.append((inner, forward, forward.kind != "c", intermediate))
+        for name, register in (("result", value), ("intermediate", intermediate)):
+            if name in given:
+                graph.save(register, graph.inputs[call.operand_names.index(name)])
+    outputs = [
+        (results.add_gradient(index, *target[:3]), gradients.get(target[3]))
+        for index, target in enumerate(targets)
+    ]
+    return _program(results, graph, outputs)
+
+
+def _evaluate(graph: Graph, functors: Functors) -> tuple[int, int]:
+    """The registers of the result and of the intermediate."""
+    x, y = graph.inputs[:2]
+    name, parameters = functors.unary or ("identity", ())
+    if functors.unary_is_outer:
+        inner = graph.apply(functors.binary, x, y)
+        return graph.apply(name, inner, parameters=parameters), inner
+    inner = graph.apply(name, y, parameters=parameters)
+    return graph.apply(functors.binary, x, inner), inner
+
+
+def _program(results: Results, graph: Graph, *passes: list[tuple[View | None, Value]]) -> Program:
+    steps = [
+        step
+        for outputs in passes
+        for step in graph.steps((view, value) for view, value in outputs if view is not None)
+    ]
+    # Real formulas work on real numbers, whatever the arrays that they read and write hold.
+    working = results.working if graph.is_complex else real_counterpart(results.working)
+    return Program(working, tuple(results.results), tuple(steps))
+
+
+def _check_without_x(functors: Functors, has_intermediate: bool) -> None:
+    if functors.binary != "add" or (functors.unary_is_outer and not has_intermediate):
+        raise ValueError(
+            'x is None; expected an array, unless the functors are ("add", unary), '
+            'or (unary, "add") with an intermediate'
+        )
+
+
+def _label(x: Shape, y: Shape, axis: int) -> tuple[Labelling, Labelling, Labelling]:
+    rank, difference = max(len(x), len(y)), abs(len(x) - len(y))
+    if not -1 <= axis <= difference:
+        raise ValueError(
+            f"axis is {axis} while x has shape {x} and y has shape {y}; "
+            f"expected -1, or 0 to {difference}"
+        )
+    before = difference if axis == -1 else axis
+    padded = [
+        shape if len(shape) == rank else (1,) * before + shape + (1,) * (difference - before)
+        for shape in (x, y)
+    ]
+    if any(a != b and 1 not in (a, b) for a, b in zip(*padded, strict=True)):
+        aligned = "" if axis == -1 else f", which axis={axis} makes {padded[0]} and {padded[1]}"
+        raise ValueError(
+            f"x has shape {x} and y has shape {y}{aligned}; expected them to broadcast"
+        )
+    whole = tuple([b if a == 1 else a for a, b in zip(*padded, strict=True)])
+    labels = tuple(range(rank))
+    return (
+        Labelling(x, padded[0], labels),
+        Labelling(y, padded[1], labels),
+        Labelling(whole, whole, labels),
+    )
+
+
+def _integer_program(call: Call, binary: str, *labellings: Labelling) -> Program:
+    x, y, whole = (View(slot, *like[1:], False, False) for slot, like in enumerate(labellings))
+    dtypes: list[DType] = [operand.dtype for operand in call.operands if operand is not None]
+    [out] = call.outs
+    dtype = getattr(np, binary).resolve_dtypes((*dtypes, None))[-1]
+    if out is not None and out.shape != whole.shape:
+        raise wrong_shape("out", out.shape, whole.shape, "the result")
+    if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"out has dtype {out.dtype}; expected one that holds {dtype}")
+    step = MapReduce((x, y), (Node(binary, (), "", (0, 1)),), ((whole, 2),))
+    # The integer dtype of the arithmetic tells the back end to leave it to its library.
+    return Program(np.dtype(np.intp), (Result(whole.shape, dtype),), (step,))

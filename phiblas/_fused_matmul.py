@@ -1,0 +1,224 @@
+"""Checks and describes the product with an epilogue, and its gradient."""
+
+from math import prod
+from typing import NamedTuple
+
+from ._activation import Activation
+from ._derivatives import FORMULAS
+from ._dtypes import (
+    check_formulas_take,
+    check_operand_dtype,
+    check_product_dtypes,
+    check_result_dtype,
+    check_same_dtype,
+    promote,
+    real_counterpart,
+)
+from ._graph import Graph
+from ._matmul import label_product
+from ._product import Labelling, wrong_shape
+from ._program import Call, Contract, DType, Program, Shape, Step, View, views_of
+from ._results import Results
+
+_X, _Y, _BIAS, _RESIDUAL, _ALPHA, _OUT_SCALE, _DOUT, _RESULT, _INTERMEDIATE = range(9)
+
+
+class Arrangement(NamedTuple):
+    transpose_x: bool
+    transpose_y: bool
+    reshape_x: Shape | None
+    axes_x: Shape | None
+    reshape_y: Shape | None
+    axes_y: Shape | None
+    axes_out: Shape | None
+    reshape_out: Shape | None
+
+
+class _Layer:
+    """The forward computation. Its graph reads the product from the first temporary."""
+
+    def __init__(self, call: Call, arrangement: Arrangement, activation: Activation) -> None:
+        self.call = call
+        self.dtypes = {slot: a.dtype for slot, a in enumerate(call.operands) if a is not None}
+        for slot, dtype in self.dtypes.items():
+            check_operand_dtype(dtype, call.operand_names[slot])
+        check_product_dtypes(self.dtypes[_X], self.dtypes[_Y])
+        scales = [dtype for slot, dtype in self.dtypes.items() if slot in (_ALPHA, _OUT_SCALE)]
+        self.dtype = promote(
+            *(dtype for slot, dtype in self.dtypes.items() if slot < _ALPHA),
+            is_complex=type(call.alpha) is complex or any(dtype.kind == "c" for dtype in scales),
+        )
+        self.is_real = self.dtype.kind != "c"
+        check_formulas_take(self.dtype, activation.name)
+
+        self._label(arrangement)
+        self.views = [
+            View(slot, *like[1:], call.conjugated[slot], self.is_real and slot >= _DOUT)
+            for slot, like in enumerate(self.likes)
+        ]
+        self.first_temporary = len(call.operands) + len(call.outs)
+        self.graph = graph = Graph([*self.views, self.temporary(0)], not self.is_real)
+        self.product = value = graph.inputs[-1]
+        for slot, function in ((_ALPHA, "multiply"), (_BIAS, "add"), (_RESIDUAL, "add")):
+            if slot in self.dtypes:
+                value = graph.apply(function, value, graph.inputs[slot])
+        self.value = self.intermediate = value
+        if activation.name != "identity":
+            self.value = graph.apply(activation.name, value, parameters=activation.parameters)
+        if _OUT_SCALE in self.dtypes:
+            self.value = graph.apply("multiply", self.value, graph.inputs[_OUT_SCALE])
+
+    def _label(self, how: Arrangement) -> None:
+        shapes = [None if operand is None else operand.shape for operand in self.call.operands]
+        x, y = shapes[_X] or (), shapes[_Y] or ()
+        x_view, y_view = _reshaped(x, how.reshape_x, "x"), _reshaped(y, how.reshape_y, "y")
+        x_axes, y_axes = _axes(x_view, how.axes_x, "x"), _axes(y_view, how.axes_y, "y")
+        for name, shape in (("x", x_view), ("y", y_view)):
+            if not shape:
+                raise ValueError(f"{name} has shape (); expected an array of rank 1 or more")
+        x_like, y_like, self.whole = label_product(
+            _permuted(x_view, x_axes), _permuted(y_view, y_axes), how.transpose_x, how.transpose_y
+        )
+        out_axes = _axes(self.whole.shape, how.axes_out, "out")
+        out_view = _permuted(self.whole.shape, out_axes)
+        self.out = Labelling(
+            _reshaped(out_view, how.reshape_out, "out"),
+            out_view,
+            _permuted(self.whole.labels, out_axes),
+        )
+        self.likes = [
+            Labelling(x, x_view, _permuted(x_like.labels, _inverse(x_axes))),
+            Labelling(y, y_view, _permuted(y_like.labels, _inverse(y_axes))),
+            *(self._broadcasting(slot, shapes[slot] or ()) for slot in range(_BIAS, _DOUT)),
+            self.out,
+            self.out,
+            self.whole,
+        ][: len(shapes)]
+        for slot in range(_DOUT, len(shapes)):
+            given, wanted = shapes[slot], self.likes[slot].shape
+            if given is not None and given != wanted:
+                owner = "the product" if slot == _INTERMEDIATE else "the result"
+                raise wrong_shape(self.call.operand_names[slot], given, wanted, owner)
+
+    def _broadcasting(self, slot: int, shape: Shape) -> Labelling:
+        whole, missing = self.whole.shape, len(self.whole.shape) - len(shape)
+        if missing < 0 or any(a not in (1, b) for a, b in zip(shape, whole[missing:], strict=True)):
+            raise ValueError(
+                f"{self.call.operand_names[slot]} has shape {shape}; "
+                f"expected one that broadcasts to the product's, {whole}"
+            )
+        return Labelling(shape, shape, self.whole.labels[missing:])
+
+    def temporary(self, index: int) -> View:
+        return View(self.first_temporary + index, *self.whole[1:], False, False)
+
+    def multiply_into(self, out: View) -> Contract:
+        return Contract(out, ((self.views[_X], self.views[_Y]),), False)
+
+    def program(self, results: Results, steps: list[Step]) -> Program:
+        slots = [view.slot for step in steps for view in views_of(step)]
+        if self.first_temporary in slots:
+            steps.insert(0, self.multiply_into(self.temporary(0)))
+        temporaries = max(0, max(slots, default=0) + 1 - self.first_temporary)
+        working = real_counterpart(results.working) if self.is_real else results.working
+        return Program(working, tuple(results.results), tuple(steps), temporaries)
+
+
+def describe_layer(
+    call: Call, arrangement: Arrangement, activation: Activation, out_dtype: DType | None
+) -> Program:
+    layer = _Layer(call, arrangement, activation)
+    results = Results(call, layer.dtype, None)
+    dtype = layer.dtype
+    if out_dtype is not None:
+        check_result_dtype(out_dtype, "out_dtype", is_complex=not layer.is_real)
+        if call.outs[0] is not None:
+            check_same_dtype(call.outs[0].dtype, out_dtype)
+        dtype = out_dtype
+    out = results.add(0, layer.out, dtype, layer.is_real)
+    outputs = [(out, layer.value)]
+    if len(call.outs) == 2:
+        saved = real_counterpart(results.working) if layer.is_real else results.working
+        outputs.append((results.add(1, layer.whole, saved, layer.is_real), layer.intermediate))
+    if outputs == [(out, layer.product)]:
+        return layer.program(results, [layer.multiply_into(out)])
+    return layer.program(results, layer.graph.steps(outputs))
+
+
+def describe_layer_grad(
+    call: Call, arrangement: Arrangement, activation: Activation, needs: tuple[bool, ...] | None
+) -> Program:
+    if call.beta and all(out is None for out in call.outs):
+        raise ValueError(f"beta is {call.beta} with no out to scale; expected beta=0 or an out")
+    layer = _Layer(call, arrangement, activation)
+    graph, dtypes = layer.graph, layer.dtypes
+    results = Results(call, promote(layer.dtype, dtypes[_DOUT]), needs)
+    dx, dy, dbias, dresidual = (
+        results.add_gradient(slot, layer.likes[slot], dtypes[slot], dtypes[slot].kind != "c")
+        if slot in dtypes
+        else None
+        for slot in range(_ALPHA)
+    )
+    gradients = graph.pull_back([(layer.value, graph.inputs[_DOUT])])
+    if _RESULT in dtypes:
+        graph.save(layer.value, graph.inputs[_RESULT])
+    if _INTERMEDIATE in dtypes:
+        graph.save(layer.intermediate, graph.inputs[_INTERMEDIATE])
+
+    # A gradient that is not dout itself is worked out once, and passed on in a temporary.
+    steps: list[Step] = []
+    passed = {graph.inputs[_DOUT]: layer.views[_DOUT]}
+
+    def view_of(register: int) -> View:
+        if register not in passed:
+            passed[register] = layer.temporary(len(passed))
+            steps.extend(graph.steps([(passed[register], register)]))
+        return passed[register]
+
+    for out in (dbias, dresidual):
+        if out is not None:
+            summed = Graph([view_of(gradients[layer.intermediate])], not layer.is_real)
+            steps.extend(summed.steps([(out, summed.inputs[0])]))
+    for out, [term] in zip((dx, dy), FORMULAS[3].results, strict=True):
+        if out is not None:
+            factors = [*layer.views[:2], view_of(gradients[layer.product])]
+            a, b = (
+                factors[slot]._replace(conjugated=factors[slot].conjugated ^ flip)
+                for slot, flip in term.factors
+            )
+            steps.append(Contract(out, ((a, b),), term.conjugates_alpha))
+    return layer.program(results, steps)
+
+
+def _reshaped(shape: Shape, wanted: Shape | None, name: str) -> Shape:
+    if wanted is None:
+        return shape
+    sizes = [shape[i] if size == 0 and i < len(shape) else size for i, size in enumerate(wanted)]
+    if sizes.count(-1) == 1 and (known := -prod(sizes)) > 0:
+        sizes[sizes.index(-1)] = prod(shape) // known
+    if min(sizes, default=0) < 0 or prod(sizes) != prod(shape) or 0 in wanted[len(shape) :]:
+        raise ValueError(
+            f"reshape_{name} is {wanted} for the shape {shape}; expected as many elements, "
+            "with at most one -1, and 0 only where there is a size to copy"
+        )
+    if len(sizes) > 64:
+        raise ValueError(f"reshape_{name} has {len(sizes)} axes; expected at most 64")
+    return tuple(sizes)
+
+
+def _axes(shape: Shape, axes: Shape | None, name: str) -> Shape:
+    rank = len(shape)
+    order = tuple(range(rank)) if axes is None else tuple([a + rank * (a < 0) for a in axes])
+    if sorted(order) != list(range(rank)):
+        raise ValueError(
+            f"axes_{name} is {axes} for the shape {shape}; expected a permutation of {rank} axes"
+        )
+    return order
+
+
+def _permuted(values: Shape, axes: Shape) -> Shape:
+    return tuple([values[axis] for axis in axes])
+
+
+def _inverse(axes: Shape) -> Shape:
+    return tuple([axes.index(axis) for axis in range(len(axes))])

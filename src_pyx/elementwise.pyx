@@ -1,0 +1,149 @@
+"""The entry points of the elementwise operations."""
+
+from .._activation import as_binary, as_functors
+from .._derivatives import DoubleGradients, FusedGradients, Gradients
+from .._elementwise import describe_elementwise
+
+from .arguments cimport backward, forward, needed, one_each, truth, whole
+from .dispatch cimport Operation, Request, dispatch, request
+
+cdef tuple PAIR = ("x", "y"), FIRST = (*PAIR, "dout"), SECOND = (*FIRST, "ddx", "ddy")
+cdef object describe = describe_elementwise
+cdef Operation FORWARD = Operation(describe, PAIR, PAIR, ("out",))
+cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, True)
+cdef Operation DOUBLE_GRAD = Operation(describe, SECOND, FIRST, DoubleGradients._fields, True)
+cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), True)
+cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), True)
+cdef Operation FUSED_GRAD = Operation(
+    describe, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields, True
+)
+
+# Functors given by name, already parsed. Only valid ones get here, so there are few.
+cdef dict named = {}
+
+
+cdef Request ask(Operation operation, int order, functors, bint fused, axis, needs):
+    cdef bint by_name = (
+        type(functors) is tuple and len(<tuple>functors) == 2
+        and type(functors[0]) is str and type(functors[1]) is str
+        if fused else type(functors) is str
+    )
+    parsed = named.get(functors) if by_name else None
+    if parsed is None:
+        parsed = as_functors(functors) if fused else as_binary(functors)
+        if by_name:
+            named[functors] = parsed
+    return request(
+        operation, (order, parsed, whole(axis, "axis"), needed(needs, operation) if order else None)
+    )
+
+
+def elementwise(x, y, op, *, axis=-1, out=None):
+    """Apply a binary operation with broadcasting.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Either or both may broadcast. If both are integers, NumPy's ufunc does the work.
+    op : str
+        add, subtract, multiply, divide, maximum, minimum or power.
+    axis : int
+        -1 is NumPy's broadcasting. Otherwise the operand of lower rank lines up with the
+        other from this axis on.
+    out : ndarray, optional
+        Any writable layout. It may overlap an operand.
+
+    Examples
+    --------
+    >>> pb.elementwise(np.zeros((2, 3)), [1.0, 2.0], "add", axis=0)
+    array([[1., 1., 1.],
+           [2., 2., 2.]])
+    """
+    return forward(ask(FORWARD, 0, op, False, axis, None), (x, y), out, 1, 0)
+
+
+def elementwise_grad(x, y, dout, op, *, axis=-1, needs=(True, True), out=None):
+    """Return the vector-Jacobian product ``(dx, dy)`` of `elementwise`, in one pass.
+
+    `dout`, `needs` and `out` are as in `matmul_grad`. A tie in maximum or minimum splits the
+    gradient in halves.
+
+    Examples
+    --------
+    >>> pb.elementwise_grad([1.0, 2.0], 2.0, [1.0, 1.0], "maximum")
+    Gradients(dx=array([0. , 0.5]), dy=np.float64(1.5))
+    """
+    return backward(ask(GRAD, 1, op, False, axis, needs), Gradients, (x, y, dout), out, 1, 0)
+
+
+def elementwise_double_grad(
+    x, y, dout, ddx, ddy, op, *, axis=-1, needs=(True, True, True), out=None
+):
+    """Return the vector-Jacobian product ``(dx, dy, ddout)`` of `elementwise_grad`.
+
+    `ddx` and `ddy` are the cotangents of its results; None drops that one's terms.
+    """
+    wanted = ask(DOUBLE_GRAD, 2, op, False, axis, needs)
+    return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)
+
+
+def fused_elemwise_activation(x, y, functors, *, axis=-1, save_intermediate=False, out=None):
+    """Apply a binary operation and an activation in one pass.
+
+    Parameters
+    ----------
+    x, y, axis
+        As in `elementwise`. Integers are converted to floating point.
+    functors : pair
+        ``(unary, binary)`` gives ``unary(binary(x, y))``, and ``(binary, unary)`` gives
+        ``binary(x, unary(y))``. A unary is a name or an `Activation`.
+    save_intermediate : bool
+        Return ``(result, intermediate)``, where the intermediate is the inner functor's value.
+    out : ndarray, optional
+        For the result. With `save_intermediate` it may also be a pair.
+
+    Examples
+    --------
+    >>> pb.fused_elemwise_activation([-3.0, 1.0], 1.0, ("relu", "add"), save_intermediate=True)
+    (array([0., 2.]), array([-2.,  2.]))
+    """
+    if not truth(save_intermediate, "save_intermediate"):
+        return forward(ask(FUSED, 0, functors, True, axis, None), (x, y), out, 1, 0)
+    outs = one_each(out, "out", SAVING) if type(out) is tuple else (out, None)
+    return dispatch(ask(SAVING, 0, functors, True, axis, None), (x, y), outs, 1, 0)
+
+
+def fused_elemwise_activation_grad(
+    x, y, dout, functors, *, axis=-1, result=None, intermediate=None, needs=(True, True, False),
+    out=None,
+):
+    """Return the vector-Jacobian product of `fused_elemwise_activation`, in one pass.
+
+    Parameters
+    ----------
+    x : array_like or None
+        It may be None with ``("add", unary)``, or with ``(unary, "add")`` and an
+        `intermediate`. dx then has the shape and dtype of `dout`.
+    result, intermediate : array_like, optional
+        The forward values, to save work. A slope taken from them has absolute accuracy only.
+    dout, needs, out
+        As in `matmul_grad`.
+
+    Returns
+    -------
+    FusedGradients
+        ``(dx, dy, dintermediate)``.
+    """
+    wanted = ask(FUSED_GRAD, 1, functors, True, axis, needs)
+    return backward(wanted, FusedGradients, (x, y, dout, result, intermediate), out, 1, 0)
+
+
+def fused_elemwise_activation_double_grad(
+    x, y, dout, ddx, ddy, functors, *, axis=-1, needs=(True, True, True), out=None
+):
+    """Return the vector-Jacobian product ``(dx, dy, ddout)`` of the gradient's dx and dy.
+
+    `ddx` and `ddy` are their cotangents; None drops that one's terms.
+    """
+    wanted = ask(DOUBLE_GRAD, 2, functors, True, axis, needs)
+    return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)

@@ -1,0 +1,126 @@
+"""The entry points of the product with an epilogue."""
+
+import numpy as np
+
+from .._activation import as_activation
+from .._derivatives import LayerGradients
+from .._dtypes import as_scalar
+from .._fused_matmul import Arrangement, describe_layer, describe_layer_grad
+
+from .arguments cimport as_dtype, backward, forward, needed, one_each, truth, whole
+from .dispatch cimport Operation, dispatch, request
+
+cdef tuple OPERANDS = ("x", "y", "bias", "residual", "alpha", "out_scale")
+cdef Operation LAYER = Operation(describe_layer, OPERANDS, ("x", "y"), ("out",))
+cdef Operation SAVING = Operation(describe_layer, OPERANDS, ("x", "y"), ("result", "intermediate"))
+cdef Operation GRAD = Operation(
+    describe_layer_grad, (*OPERANDS, "dout", "result", "intermediate"), ("x", "y", "dout"),
+    LayerGradients._fields,
+)
+
+
+cdef object integers(values, str name):
+    if values is None:
+        return None
+    if not np.iterable(values):
+        return (whole(values, name),)
+    return tuple([whole(value, f"an entry of {name}") for value in values])
+
+
+cdef object arrange(
+    transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out
+):
+    return tuple.__new__(Arrangement, (
+        truth(transpose_x, "transpose_x"), truth(transpose_y, "transpose_y"),
+        integers(reshape_x, "reshape_x"), integers(axes_x, "axes_x"),
+        integers(reshape_y, "reshape_y"), integers(axes_y, "axes_y"),
+        integers(axes_out, "axes_out"), integers(reshape_out, "reshape_out"),
+    ))
+
+
+cdef inline bint is_array(value) except -1:
+    return type(value) is not int and type(value) is not float and np.ndim(value) > 0
+
+
+cdef tuple scales(alpha, out_scale):
+    """The call's scalar alpha, then alpha and out_scale as operands where they are such."""
+    if not is_array(out_scale):
+        if type(out_scale) is not int:
+            out_scale = as_scalar(out_scale, "out_scale")
+        if out_scale == 1 and type(out_scale) is not complex:
+            out_scale = None
+        else:
+            out_scale = np.asarray(as_scalar(out_scale, "out_scale"))
+    return (1, alpha, out_scale) if is_array(alpha) else (alpha, None, out_scale)
+
+
+def fused_matmul(
+    x, y, *, transpose_x=False, transpose_y=False, alpha=1, bias=None, residual=None,
+    activation=None, out_scale=1, reshape_x=None, axes_x=None, reshape_y=None, axes_y=None,
+    axes_out=None, reshape_out=None, save_intermediate=False, out=None, out_dtype=None,
+):
+    """Return ``out_scale * activation(alpha * X @ Y + bias + residual)``.
+
+    Parameters
+    ----------
+    x, y, transpose_x, transpose_y, out, out_dtype
+        As in `matmul`.
+    alpha, out_scale : scalar or array_like
+        An array broadcasts like `bias`. Neither widens the precision.
+    bias, residual : array_like, optional
+        They broadcast to the product's shape.
+    activation : str or Activation, optional
+    reshape_x, axes_x, reshape_y, axes_y : sequence of int, optional
+        Each operand is reshaped, then permuted, then flagged, through its strides. In a
+        shape, 0 copies the size at that position and one -1 is inferred.
+    axes_out, reshape_out : sequence of int, optional
+        The result is permuted, then reshaped.
+    save_intermediate : bool
+        Return ``(result, intermediate)``. The intermediate is the activation's argument, in
+        the product's shape.
+
+    Examples
+    --------
+    >>> pb.fused_matmul([[1.0, 2.0]], np.eye(2), bias=[-5.0, 5.0], activation="relu")
+    array([[0., 7.]])
+    """
+    options = (
+        arrange(transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out),
+        as_activation(activation), as_dtype(out_dtype),
+    )
+    alpha, alphas, out_scales = scales(alpha, out_scale)
+    operands = (x, y, bias, residual, alphas, out_scales)
+    if not truth(save_intermediate, "save_intermediate"):
+        return forward(request(LAYER, options), operands, out, alpha, 0)
+    outs = one_each(out, "out", SAVING) if type(out) is tuple else (out, None)
+    return dispatch(request(SAVING, options), operands, outs, alpha, 0)
+
+
+def fused_matmul_grad(
+    x, y, dout, *, transpose_x=False, transpose_y=False, alpha=1, bias=None, residual=None,
+    activation=None, out_scale=1, reshape_x=None, axes_x=None, reshape_y=None, axes_y=None,
+    axes_out=None, reshape_out=None, result=None, intermediate=None, beta=0,
+    needs=(True, True, True, True), out=None,
+):
+    """Return the vector-Jacobian product of `fused_matmul`, whose options it shares.
+
+    Parameters
+    ----------
+    result, intermediate : array_like, optional
+        The forward values. Either can save computing the product again; a slope taken from
+        them has absolute accuracy only.
+    dout, beta, needs, out
+        As in `matmul_grad`.
+
+    Returns
+    -------
+    LayerGradients
+        ``(dx, dy, dbias, dresidual)``. The last two are None if their operands are absent.
+    """
+    options = (
+        arrange(transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out),
+        as_activation(activation), needed(needs, GRAD),
+    )
+    alpha, alphas, out_scales = scales(alpha, out_scale)
+    operands = (x, y, bias, residual, alphas, out_scales, dout, result, intermediate)
+    return backward(request(GRAD, options), LayerGradients, operands, out, alpha, beta)

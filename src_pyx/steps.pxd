@@ -1,0 +1,23 @@
+cimport cython
+
+from .schedule cimport Schedule
+
+
+# Runs steps on arrays with known layouts. `data` has their addresses by slot, and room for one more.
+cdef class Runner:
+    cdef readonly double operations
+    cdef int run(self, char** data, alpha, beta) except -1
+
+
+@cython.final
+cdef class Steps(Runner):
+    cdef Schedule schedule
+    cdef int zero_slot
+    cdef list swept  # the steps of the schedule's sweeps
+
+    cdef int add_contract(self, step, dtype, list layouts, alpha, beta, limit) except -1
+    cdef int add_map_reduce(self, step, dtype, list layouts) except -1
+
+
+cdef int scalar_class(scalar) except -1
+cdef tuple dense_strides(tuple shape, Py_ssize_t itemsize)

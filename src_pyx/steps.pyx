@@ -1,0 +1,163 @@
+"""Plans steps that do not depend on each other, to run in one parallel region."""
+
+from math import prod
+
+import numpy as np
+
+from .._program import Contract, Layout, MapReduce, View, keep_outputs, views_of
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport fabs
+
+from .dispatch cimport are_defaults
+from .lowering cimport lower_contract, lower_map_reduce
+from .nest cimport Job, Nest
+from .routing cimport choose_route
+from .schedule cimport execute, plan_schedule
+from .summary cimport summarise_nest, summarise_sweep
+from .sweep cimport Sweep
+from .sweep_planning cimport plan_sweep
+from .tuning cimport SCRATCH_BYTES, SHARED_TOTALS_ELEMENTS
+
+cdef enum:
+    IS_ONE
+    USUAL
+    UNUSUAL
+
+cdef double ZERO = 0
+cdef object ZERO_LAYOUT = Layout(np.dtype(np.float64), (), True, False, False)
+
+
+cdef inline int read_scalar(double* parts, scalar) except -1:
+    cdef double complex value
+    if type(scalar) is complex:
+        value = scalar
+        parts[0], parts[1] = value.real, value.imag
+    else:
+        parts[0], parts[1] = scalar, 0
+    return 0
+
+
+cdef int scalar_class(scalar) except -1:
+    """All that a plan knows of a factor. An UNUSUAL one waits for the sum, in double precision.
+
+    The kernels take only real factors; float32 cannot hold extreme ones; BLAS skips the
+    product when alpha is 0, which would hide its NaNs.
+    """
+    cdef double[2] parts
+    read_scalar(parts, scalar)
+    if parts[1] != 0 or not 1e-30 < fabs(parts[0]) < 1e30:
+        return UNUSUAL
+    return IS_ONE if parts[0] == 1 else USUAL
+
+
+cdef tuple dense_strides(tuple shape, Py_ssize_t itemsize):
+    cdef list strides = []
+    stride = <object>itemsize
+    for size in reversed(shape):
+        strides.append(stride)
+        stride *= size
+    return tuple(reversed(strides))
+
+
+cdef list runnable(step, int zero_slot):
+    """The steps that do this one's work: none has an empty axis, or two large sums."""
+    outs = [step.out] if type(step) is Contract else [out for out, _ in step.outputs]
+    views = views_of(step)
+    if len(views) == len(outs) or any([0 in view.shape for view in views]):
+        zero = View(zero_slot, (), (), False, False)
+        return [MapReduce((zero,), (), ((out, 0),)) for out in outs if 0 not in out.shape]
+    if len(outs) == 1:
+        return [step]
+    # Each large sum needs its own order of loops.
+    whole = max([prod(view.shape) for view in views])
+    large = [
+        output for output in step.outputs
+        if SHARED_TOTALS_ELEMENTS // 4 < prod(output[0].shape) < whole
+    ][1:]
+    if not large:
+        return [step]
+    groups = [[output for output in step.outputs if output not in large]]
+    return [keep_outputs(step, group) for group in groups + [[output] for output in large]]
+
+
+cdef class Runner:
+    cdef int run(self, char** data, alpha, beta) except -1:
+        raise NotImplementedError
+
+
+@cython.final
+cdef class Steps(Runner):
+    def __init__(self, steps, dtype, list layouts, alpha, beta):
+        cdef list parts = [part for step in steps for part in runnable(step, len(layouts))]
+        cdef Py_ssize_t products = len([part for part in parts if type(part) is Contract])
+        self.zero_slot = len(layouts)
+        self.swept = []
+        layouts = [*layouts, ZERO_LAYOUT]
+        self.schedule.nests = <Nest*>PyMem_Malloc(products * sizeof(Nest))
+        self.schedule.sweeps = <Sweep*>PyMem_Malloc((len(parts) - products) * sizeof(Sweep))
+        if self.schedule.nests == NULL or self.schedule.sweeps == NULL:
+            raise MemoryError
+
+        limit = SCRATCH_BYTES // max(len(parts), 1)
+        cdef dict sizes = {}
+        for part in parts:
+            if type(part) is Contract:
+                self.add_contract(part, dtype, layouts, alpha, beta, limit)
+            else:
+                self.add_map_reduce(part, dtype, layouts)
+            for view in views_of(part):
+                sizes[view.slot] = prod(view.shape) * layouts[view.slot].dtype.itemsize
+        plan_schedule(&self.schedule, sum(sizes.values()), limit)
+
+    def __dealloc__(self):
+        PyMem_Free(self.schedule.nests)
+        PyMem_Free(self.schedule.sweeps)
+
+    cdef int add_contract(self, step, dtype, list layouts, alpha, beta, limit) except -1:
+        cdef Nest* nest = self.schedule.nests + self.schedule.nest_count
+        cdef double products = lower_contract(&nest.contraction, step, dtype, layouts)
+        self.operations += products * (8 if nest.contraction.format.parts == 2 else 2)
+        nest.contraction.scales = scalar_class(alpha) != IS_ONE
+        nest.contraction.unusual_scalars = scalar_class(alpha) == UNUSUAL or (
+            nest.contraction.accumulates and scalar_class(beta) == UNUSUAL
+        )
+        choose_route(&nest.route, &nest.contraction, limit)
+        self.schedule.nest_count += 1
+        return 0
+
+    cdef int add_map_reduce(self, step, dtype, list layouts) except -1:
+        cdef Sweep* sweep = self.schedule.sweeps + self.schedule.sweep_count
+        self.operations += lower_map_reduce(sweep, step, dtype, layouts)
+        plan_sweep(sweep, step.nodes, [register for _, register in step.outputs])
+        self.swept.append(step)
+        self.schedule.sweep_count += 1
+        return 0
+
+    cdef int run(self, char** data, alpha, beta) except -1:
+        cdef Job job
+        job.data = data
+        data[self.zero_slot] = <char*>&ZERO
+        job.alpha, job.beta = [1, 0], [0, 0]
+        if not are_defaults(alpha, beta):
+            read_scalar(job.alpha, alpha)
+            read_scalar(job.beta, beta)
+        return execute(&self.schedule, &job)
+
+    @property
+    def threads(self):
+        return self.schedule.threads
+
+    @property
+    def scratch_bytes(self):
+        return self.schedule.scratch_per_thread * self.schedule.threads
+
+    @property
+    def steps(self):
+        return [
+            summarise_nest(self.schedule.nests + i) for i in range(self.schedule.nest_count)
+        ] + [
+            summarise_sweep(self.schedule.sweeps + i, self.swept[i])
+            for i in range(self.schedule.sweep_count)
+        ]

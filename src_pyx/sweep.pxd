@@ -1,0 +1,61 @@
+from .contraction cimport MOST_ARRAYS, MOST_AXES, Axis, Operand
+from .conversion cimport Format
+from .kernel_set cimport FormulaKernel, KernelSet
+from .nest cimport Job
+
+cdef enum:
+    MOST_REGISTERS = 96
+
+# How a block gets between an array and a register.
+cdef enum Access:
+    IN_PLACE  # the register is the array's own memory
+    COPIED
+    CONSTANT  # an input with one value for the whole block: the register is one vector
+    SUMMED    # an output whose totals are written as soon as their last block is in
+    SHARED    # one for which each thread keeps all totals, to be added up at the end
+
+
+cdef struct Stream:
+    Operand operand
+    Access access
+    int register
+    bint keeps_real_part, accumulates
+    bint spans_sums         # SUMMED over the inner loops, rather than within one block
+    Py_ssize_t totals       # an offset in a thread's scratch memory
+    Py_ssize_t block_totals, kept_blocks
+    Py_ssize_t next_block   # bytes to the block after this one
+
+
+cdef struct Instruction:
+    FormulaKernel kernel
+    int count
+    int sources[3]
+    int target
+    int prefetches  # an input, or -1
+    double parameters[2]
+
+
+# A map_reduce step, ready to run block by block. Its first registers are its inputs.
+cdef struct Sweep:
+    Format format
+    const KernelSet* kernels
+    int rank, inputs, stream_count, instruction_count, register_count
+    Axis axes[MOST_AXES]  # smallest strides first
+    Stream streams[MOST_ARRAYS]
+    Instruction instructions[MOST_REGISTERS]
+    bint constant[MOST_REGISTERS]
+    double cycles
+
+    Py_ssize_t blocks[MOST_AXES]
+    Py_ssize_t counts[MOST_AXES]
+    char loops[MOST_AXES]  # axes with several blocks, the fastest first
+    int loop_count
+    Py_ssize_t sum_blocks, outer_blocks  # threads share the outer ones
+    int threads
+    Py_ssize_t buffers, buffer_bytes  # in a thread's scratch memory: a buffer for each register
+
+
+cdef void run_sweep_slice(
+    const Sweep* sweep, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
+) noexcept nogil
+cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil

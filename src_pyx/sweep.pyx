@@ -1,0 +1,273 @@
+"""Runs a map_reduce step: each formula in turn over a block that stays in L1, then the sums."""
+
+from libc.string cimport memset
+
+from .conversion cimport element_bytes
+from .copying cimport Box, append_axis, copy_box
+from .isa cimport kernels_for
+from .kernel_set cimport FormulaCall
+from .nest cimport Span, part_of
+from .totals cimport finish_totals
+
+
+cdef struct Block:
+    Py_ssize_t count  # of elements
+    char* data[MOST_ARRAYS]
+    Py_ssize_t sizes[MOST_AXES]
+    Py_ssize_t positions[MOST_AXES]  # by axis
+
+
+cdef inline void locate(Block* block, const Sweep* sweep, const Job* job) noexcept nogil:
+    cdef int index, stream
+    cdef Py_ssize_t start
+    cdef const Axis* axis
+    block.count = 1
+    for stream in range(sweep.stream_count):
+        block.data[stream] = job.data[sweep.streams[stream].operand.slot]
+    for index in range(sweep.rank):
+        axis = sweep.axes + index
+        start = block.positions[index] * sweep.blocks[index]
+        block.sizes[index] = min(sweep.blocks[index], axis.size - start)
+        block.count *= block.sizes[index]
+        if start:
+            for stream in range(sweep.stream_count):
+                block.data[stream] += start * axis.strides[stream]
+
+
+cdef inline bint keeps(const Sweep* sweep, int stream, int index) noexcept nogil:
+    return sweep.axes[index].strides[stream] != 0
+
+
+cdef void set_positions(
+    Block* block, const Sweep* sweep, Py_ssize_t number, int stream
+) noexcept nogil:
+    """Go to a block by its number among all, or with a stream among that one's own."""
+    cdef int loop, index
+    for index in range(sweep.rank):
+        block.positions[index] = 0
+    for loop in range(sweep.loop_count):
+        index = sweep.loops[loop]
+        if stream < 0 or keeps(sweep, stream, index):
+            block.positions[index] = number % sweep.counts[index]
+            number //= sweep.counts[index]
+
+
+cdef inline void step_forward(Block* block, const Sweep* sweep) noexcept nogil:
+    cdef int loop, index
+    for loop in range(sweep.loop_count):
+        index = sweep.loops[loop]
+        block.positions[index] += 1
+        if block.positions[index] < sweep.counts[index]:
+            return
+        block.positions[index] = 0
+
+
+cdef inline Py_ssize_t own_number(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
+    cdef Py_ssize_t number = 0
+    cdef int loop, index
+    for loop in range(sweep.loop_count - 1, -1, -1):
+        index = sweep.loops[loop]
+        if keeps(sweep, stream, index):
+            number = number * sweep.counts[index] + block.positions[index]
+    return number
+
+
+cdef void describe_block(
+    Box* box, const Block* block, const Sweep* sweep, int stream, Format dense, bint reads
+) noexcept nogil:
+    """The copy of an array's block to a dense buffer, or of a dense buffer to the array."""
+    cdef Format format = sweep.streams[stream].operand.format
+    cdef Py_ssize_t stride = element_bytes(dense), in_array
+    cdef int index
+    box.rank = 0
+    box.target_format = dense if reads else format
+    box.source_format = format if reads else dense
+    for index in range(sweep.rank):
+        in_array = sweep.axes[index].strides[stream]
+        if in_array or reads:
+            append_axis(
+                box, block.sizes[index], stride if reads else in_array, in_array if reads else stride
+            )
+            stride *= block.sizes[index]
+
+
+cdef void read_input(const Block* block, const Sweep* sweep, int stream, char* buffer) noexcept nogil:
+    cdef Box box
+    cdef int element = element_bytes(sweep.format)
+    describe_block(&box, block, sweep, stream, sweep.format, True)
+    if sweep.streams[stream].access == CONSTANT:
+        box.rank = 0
+        append_axis(&box, sweep.kernels.vector_bytes // element, element, 0)
+    copy_box(&box, buffer, block.data[stream], sweep.kernels)
+
+
+cdef Py_ssize_t fold(
+    const Block* block, const Sweep* sweep, int stream, char** values, char* spare
+) noexcept nogil:
+    """Sum a block over the axes that an output lacks; return how many numbers are left."""
+    cdef Py_ssize_t element = element_bytes(sweep.format), kept = 1
+    cdef Py_ssize_t stride = element, kept_stride = element, summed_stride
+    cdef int index
+    cdef Box box
+    for index in range(sweep.rank):
+        if keeps(sweep, stream, index):
+            kept *= block.sizes[index]
+    if kept == block.count:
+        return kept * sweep.format.parts
+
+    # With the summed axes outermost, the sum runs over whole rows.
+    summed_stride = kept * element
+    box.rank = 0
+    box.target_format = box.source_format = sweep.format
+    for index in range(sweep.rank):
+        if keeps(sweep, stream, index):
+            append_axis(&box, block.sizes[index], kept_stride, stride)
+            kept_stride *= block.sizes[index]
+        else:
+            append_axis(&box, block.sizes[index], summed_stride, stride)
+            summed_stride *= block.sizes[index]
+        stride *= block.sizes[index]
+    if box.rank > 1:
+        copy_box(&box, spare, values[0], sweep.kernels)
+        values[0] = spare
+    sweep.kernels.fold_rows(spare, values[0], block.count // kept, kept * sweep.format.parts)
+    values[0] = spare
+    return kept * sweep.format.parts
+
+
+cdef void write_totals(
+    const Block* block, const Sweep* sweep, const Job* job, int stream, double* totals, char* spare
+) noexcept nogil:
+    cdef const Stream* output = sweep.streams + stream
+    cdef Box box
+    describe_block(&box, block, sweep, stream, Format(b"f", 8, sweep.format.parts, False), False)
+    finish_totals(
+        &box, block.data[stream], totals, output.block_totals, output.keeps_real_part,
+        <double*>job.beta if output.accumulates else NULL, <double*>spare,
+    )
+
+
+cdef inline void write_output(
+    const Block* block, const Sweep* sweep, const Job* job, int stream, char* values, char* scratch,
+    Py_ssize_t term,
+) noexcept nogil:
+    cdef const Stream* output = sweep.streams + stream
+    cdef char* spare = scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
+    cdef double* totals = <double*>(scratch + output.totals)
+    cdef Box box
+    if output.access < SUMMED:
+        if values != block.data[stream]:
+            describe_block(&box, block, sweep, stream, sweep.format, False)
+            copy_box(&box, block.data[stream], values, sweep.kernels)
+        return
+    cdef Py_ssize_t count = fold(block, sweep, stream, &values, spare)
+    if output.access == SHARED:
+        totals += own_number(block, sweep, stream) * output.block_totals
+    elif term == 0 or not output.spans_sums:
+        memset(totals, 0, 8 * output.block_totals)
+    sweep.kernels.add_wide(totals, values, count)
+    if output.access == SUMMED and (term == sweep.sum_blocks - 1 or not output.spans_sums):
+        write_totals(block, sweep, job, stream, totals, spare)
+
+
+cdef inline void run_instruction(
+    const Instruction* instruction, const Sweep* sweep, const Block* block, char** registers
+) noexcept nogil:
+    cdef Py_ssize_t vector = sweep.kernels.vector_bytes
+    cdef Py_ssize_t size = max(block.count * element_bytes(sweep.format), vector)
+    cdef FormulaCall call
+    cdef int i, ahead = instruction.prefetches
+    call.target = registers[instruction.target]
+    for i in range(2):
+        call.parameters[i] = instruction.parameters[i]
+    call.ahead = call.target if ahead < 0 else block.data[ahead] + sweep.streams[ahead].next_block
+    for i in range(instruction.count):
+        call.sources[i] = registers[instruction.sources[i]]
+        call.masks[i] = 0 if sweep.constant[instruction.sources[i]] else -1
+    if sweep.constant[instruction.target]:
+        size = vector
+    instruction.kernel(&call, 0, size & -vector)
+    if size & (vector - 1):
+        instruction.kernel(&call, size - vector, size)  # the last vector overlaps the one before
+
+
+cdef void run_sweep_slice(
+    const Sweep* sweep, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
+) noexcept nogil:
+    """Run one of the even slices of a thread's blocks. Its slices must run in order."""
+    cdef Span outer = part_of(sweep.outer_blocks, thread, sweep.threads)
+    cdef Span steps = part_of(outer.length * sweep.sum_blocks, index, slices)
+    cdef char* scratch = job.scratch + thread * job.scratch_per_thread
+    cdef char* registers[MOST_REGISTERS]
+    cdef bint changed[MOST_REGISTERS]
+    cdef char* held[MOST_ARRAYS]
+    cdef const Stream* stream
+    cdef const Instruction* instruction
+    cdef Block block
+    cdef Py_ssize_t step, shape, held_shape = -1
+    cdef int i, j
+    cdef bint fills_vector
+    for i in range(sweep.inputs, sweep.stream_count):
+        stream = sweep.streams + i
+        if index == 0 and stream.access == SHARED:
+            memset(scratch + stream.totals, 0, 8 * stream.block_totals * stream.kept_blocks)
+    set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
+
+    for step in range(steps.start, steps.start + steps.length):
+        locate(&block, sweep, job)
+        fills_vector = block.count * element_bytes(sweep.format) >= sweep.kernels.vector_bytes
+        shape = 0
+        for i in range(sweep.loop_count):
+            j = sweep.loops[i]
+            shape = 2 * shape + (block.sizes[j] < sweep.blocks[j])
+        for i in range(sweep.register_count):
+            registers[i] = scratch + sweep.buffers + i * sweep.buffer_bytes
+            changed[i] = False
+        # What a broadcast input gave the last block, and all that follows from it alone, stays.
+        for i in range(sweep.stream_count):
+            stream = sweep.streams + i
+            if shape != held_shape or block.data[i] != held[i]:
+                held[i] = block.data[i]
+                changed[stream.register] |= i < sweep.inputs or stream.access == IN_PLACE
+            if stream.access == IN_PLACE and fills_vector:
+                registers[stream.register] = block.data[i]
+            elif i < sweep.inputs and changed[i]:
+                read_input(&block, sweep, i, registers[i])
+        held_shape = shape
+
+        for j in range(sweep.instruction_count):
+            instruction = sweep.instructions + j
+            for i in range(instruction.count):
+                changed[instruction.target] |= changed[instruction.sources[i]]
+            if changed[instruction.target]:
+                run_instruction(instruction, sweep, &block, registers)
+        for i in range(sweep.inputs, sweep.stream_count):
+            write_output(
+                &block, sweep, job, i, registers[sweep.streams[i].register], scratch,
+                step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
+            )
+        step_forward(&block, sweep)
+
+
+cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil:
+    """Add up the threads' totals, always in the same order, and write them."""
+    cdef char* spare = job.scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
+    cdef const Stream* output
+    cdef double* totals
+    cdef Py_ssize_t number
+    cdef int stream, thread
+    cdef Block block
+    for stream in range(sweep.inputs, sweep.stream_count):
+        output = sweep.streams + stream
+        if output.access != SHARED:
+            continue
+        totals = <double*>(job.scratch + output.totals)
+        for thread in range(1, sweep.threads):
+            kernels_for(8, 0).add_wide(
+                totals, <char*>totals + thread * job.scratch_per_thread,
+                output.block_totals * output.kept_blocks,
+            )
+        for number in range(output.kept_blocks):
+            set_positions(&block, sweep, number, stream)
+            locate(&block, sweep, job)
+            write_totals(&block, sweep, job, stream, totals + number * output.block_totals, spare)

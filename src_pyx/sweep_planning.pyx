@@ -1,0 +1,226 @@
+"""Plans a lowered map_reduce step: its instructions, its blocks, and where its sums are kept."""
+
+from .contraction cimport ceiling, distance
+from .conversion cimport element_bytes, same_format
+from .isa cimport formula_kernels, kernels_for
+from .kernel_set cimport FormulaKernel
+from .sweep cimport (
+    CONSTANT, COPIED, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
+)
+from .tuning cimport (
+    CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LONGEST_SWEPT_BYTES,
+    SHARED_TOTALS_ELEMENTS, STACK_BYTES, TRANSPOSED_SIDE,
+)
+
+CHEAP_FORMULAS = {
+    "add", "subtract", "multiply", "maximum", "minimum", "conjugate", "scale", "relu",
+    "leaky_relu", "clip", "abs", "hard_sigmoid", "hard_swish",
+}
+
+
+cdef double add_instructions(Sweep* sweep, tuple nodes) except -1:
+    """Return the cycles that they take for one vector."""
+    cdef dict kernels = formula_kernels(sweep.format.part_bytes)
+    cdef Instruction* instruction
+    cdef double cycles = 0
+    cdef int i
+    sweep.instruction_count = len(nodes)
+    sweep.register_count = sweep.inputs + sweep.instruction_count
+    assert sweep.register_count <= MOST_REGISTERS
+    for number, (name, parameters, derivative, sources) in enumerate(nodes):
+        instruction = sweep.instructions + <int>number
+        address = kernels.get((name, derivative, sweep.format.parts == 2))
+        instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
+        instruction.target = sweep.inputs + number
+        instruction.count = len(sources)
+        instruction.prefetches = -1
+        for i in range(instruction.count):
+            instruction.sources[i] = sources[i]
+        for i in range(len(parameters)):
+            instruction.parameters[i] = parameters[i]
+        if name in CHEAP_FORMULAS or derivative == "value":
+            cycles += CHEAP_FORMULA_CYCLES
+        else:
+            cycles += COSTLY_FORMULA_CYCLES * (10 if name == "power" else 1)
+            instruction.prefetches = 0
+    return cycles
+
+
+cdef int transposed_axis(const Sweep* sweep) noexcept nogil:
+    """An axis other than the first that some array runs along, or 0."""
+    cdef int stream, index, fastest
+    for stream in range(sweep.stream_count):
+        fastest = 0
+        for index in range(sweep.rank):
+            if (
+                distance(sweep.axes[index].strides[stream])
+                < distance(sweep.axes[fastest].strides[stream])
+            ):
+                fastest = index
+        if fastest and sweep.axes[0].strides[stream]:
+            return fastest
+    return 0
+
+
+cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
+    """Return the elements in a block."""
+    cdef Py_ssize_t room = min(
+        max(STACK_BYTES // sweep.register_count, 1024), LONGEST_SWEPT_BYTES
+    ) // element_bytes(sweep.format)
+    cdef int other = transposed_axis(sweep), index
+    cdef Py_ssize_t reserved = min(sweep.axes[other].size, TRANSPOSED_SIDE) if other else 1
+    cdef Py_ssize_t elements = 1, size, block
+    room //= reserved
+    for index in range(sweep.rank):
+        if index == other:
+            room *= reserved
+        block = size = sweep.axes[index].size
+        if size > room:
+            block = ceiling(size, ceiling(size, room))
+            if block > 32:
+                block = min(ceiling(block, 16) * 16, size)  # whole vectors
+        room = max(room // block, 1)
+        sweep.blocks[index] = block
+        sweep.counts[index] = ceiling(size, block)
+        elements *= block
+    return elements
+
+
+cdef bint lies_in_place(const Sweep* sweep, int stream) noexcept nogil:
+    cdef const Stream* described = sweep.streams + stream
+    cdef Py_ssize_t stride = element_bytes(sweep.format)
+    cdef int index
+    for index in range(sweep.rank):
+        if sweep.blocks[index] > 1 and sweep.axes[index].strides[stream] != stride:
+            return False
+        stride *= sweep.blocks[index]
+    return described.operand.aligned and same_format(described.operand.format, sweep.format)
+
+
+cdef void choose_accesses(Sweep* sweep) noexcept nogil:
+    cdef bint written[MOST_REGISTERS]
+    cdef Stream* stream
+    cdef Instruction* instruction
+    cdef int i, index
+    cdef bint sums, moves
+    for i in range(sweep.register_count):
+        written[i] = False
+    for i in range(sweep.stream_count - 1, -1, -1):
+        stream = sweep.streams + i
+        sums = moves = False
+        stream.block_totals, stream.kept_blocks = sweep.format.parts, 1
+        for index in range(sweep.rank):
+            if sweep.axes[index].strides[i]:
+                moves |= sweep.blocks[index] > 1
+                stream.block_totals *= sweep.blocks[index]
+                stream.kept_blocks *= sweep.counts[index]
+            else:
+                sums = True
+        stream.access = IN_PLACE if lies_in_place(sweep, i) else COPIED
+        if i < sweep.inputs:
+            sweep.constant[i] = not moves and not written[i]
+            if sweep.constant[i]:
+                stream.access = CONSTANT
+            continue
+        if sums or stream.accumulates or stream.keeps_real_part:
+            stream.access = SUMMED
+        elif stream.register < sweep.inputs or written[stream.register] or stream.operand.shared:
+            stream.access = COPIED
+        written[stream.register] = True
+    for instruction in sweep.instructions[:sweep.instruction_count]:
+        sweep.constant[instruction.target] = not written[instruction.target]
+        for i in range(instruction.count):
+            sweep.constant[instruction.target] &= sweep.constant[instruction.sources[i]]
+
+
+cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:
+    """A large summed output's own sums become the inner loops; small ones are SHARED."""
+    cdef int inner = -1, i, index, summed
+    cdef double size, all_blocks = 1
+    cdef Stream* stream
+    for index in range(sweep.rank):
+        all_blocks *= sweep.counts[index]
+    for i in range(sweep.inputs, sweep.stream_count):
+        stream = sweep.streams + i
+        if stream.access != SUMMED or stream.kept_blocks == all_blocks:
+            continue
+        size = <double>stream.kept_blocks * stream.block_totals
+        stream.access = SHARED
+        if (size > SHARED_TOTALS_ELEMENTS or 32 * size > elements and stream.kept_blocks > 16) and (
+            inner < 0
+            or size > <double>sweep.streams[inner].kept_blocks * sweep.streams[inner].block_totals
+        ):
+            inner = i
+    if inner >= 0:
+        sweep.streams[inner].access, sweep.streams[inner].spans_sums = SUMMED, True
+
+    sweep.loop_count, sweep.sum_blocks, sweep.outer_blocks = 0, 1, 1
+    for summed in range(1, -1, -1):
+        for index in range(sweep.rank):
+            if sweep.counts[index] > 1 and summed == (
+                inner >= 0 and sweep.axes[index].strides[inner] == 0
+            ):
+                sweep.loops[sweep.loop_count] = index
+                sweep.loop_count += 1
+                if summed:
+                    sweep.sum_blocks *= sweep.counts[index]
+                else:
+                    sweep.outer_blocks *= sweep.counts[index]
+
+
+cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
+    """While a costly formula runs, the memory of the next block can be on its way."""
+    cdef Instruction* instruction
+    cdef int stream = 0, index = sweep.loops[0]
+    for instruction in sweep.instructions[:sweep.instruction_count]:
+        if instruction.prefetches < 0:
+            continue
+        instruction.prefetches = -1
+        while sweep.loop_count and stream < sweep.inputs and instruction.prefetches < 0:
+            if sweep.streams[stream].access == IN_PLACE and sweep.axes[index].strides[stream]:
+                sweep.streams[stream].next_block = (
+                    sweep.axes[index].strides[stream] * sweep.blocks[index]
+                )
+                instruction.prefetches = stream
+            stream += 1
+
+
+cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
+    """`registers` holds the register that each output takes."""
+    cdef double elements = 1
+    cdef int i
+    sweep.kernels = kernels_for(sweep.format.part_bytes, 1024)
+    cdef double cycles = add_instructions(sweep, nodes)
+    for i in range(sweep.stream_count):
+        sweep.streams[i].register = i if i < sweep.inputs else registers[i - sweep.inputs]
+        sweep.streams[i].spans_sums = False
+    for i in range(sweep.rank):
+        elements *= sweep.axes[i].size
+    # Lines an odd number apart keep the buffers out of each other's cache sets.
+    sweep.buffer_bytes = CACHE_LINE * (
+        ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE) | 1
+    )
+    choose_accesses(sweep)
+    order_loops(sweep, elements)
+    spread_prefetches(sweep)
+    for i in range(sweep.stream_count):
+        cycles += CHEAP_FORMULA_CYCLES * (sweep.streams[i].access != IN_PLACE)
+    sweep.cycles = cycles * elements * element_bytes(sweep.format) / sweep.kernels.vector_bytes
+    return 0
+
+
+cdef Py_ssize_t finish_sweep(Sweep* sweep, int threads, Py_ssize_t scratch_used) noexcept nogil:
+    """Return a thread's scratch bytes with this sweep's."""
+    cdef Stream* stream
+    sweep.threads = threads
+    sweep.buffers = scratch_used
+    # Two more buffers hold a block while it is folded, or its old values in double precision.
+    scratch_used += (sweep.register_count + 2) * sweep.buffer_bytes
+    for stream in sweep.streams[sweep.inputs:sweep.stream_count]:
+        stream.totals = scratch_used
+        if stream.access >= SUMMED:
+            scratch_used += CACHE_LINE * ceiling(
+                8 * stream.block_totals * (stream.kept_blocks if stream.access == SHARED else 1),
+                CACHE_LINE,
+            )
+    return scratch_used
