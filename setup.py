@@ -7,6 +7,7 @@ import runpy
 import shutil
 import sys
 from pathlib import Path
+from sysconfig import get_config_var
 from typing import NamedTuple
 
 import numpy
@@ -18,6 +19,10 @@ SOURCES = Path("src_pyx")
 # Cython names a module after its folder, so the sources are laid out as a package first.
 STAGE = Path("build/cython")
 PACKAGE = STAGE / "phiblas" / "_native"
+
+# These make GCC interleave the unrolled formulas. Clang needs no telling, and refuses them.
+USES_GCC = sys.platform != "darwin" and "clang" not in os.environ.get("CC", get_config_var("CC"))
+INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"] if USES_GCC else []
 
 
 class InstructionSet(NamedTuple):
@@ -85,6 +90,8 @@ def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: in
         f"-DPB_REAL={real}",
         f"-DPB_BYTES={isa.vector_bytes}",
     ]
+    if name.startswith("pointwise"):
+        flags += INTERLEAVE
     return native_module(name, flags + isa.flags, [])
 
 

@@ -70,7 +70,7 @@ def real_counterpart(dtype: DType) -> DType:
 def as_scalar(value: Any, name: str) -> complex:
     """A number of any type as a Python float or complex."""
     if type(value) is not int:
-        number = as_array(value, name) if not isinstance(value, Number | None) else value
+        number: Any = as_array(value, name) if not isinstance(value, Number | None) else value
         kind = number.dtype.kind if isinstance(number, np.ndarray | np.generic) else "f"
         if value is None or np.ndim(number) or kind in "mMOSUT":
             raise TypeError(f"{name} is of type {type(value).__name__}; expected a single number")

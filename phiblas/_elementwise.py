@@ -1,5 +1,7 @@
 """Checks and describes the elementwise operations and their derivatives."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ._activation import Functors
@@ -106,7 +108,9 @@ def _evaluate(graph: Graph, functors: Functors) -> tuple[int, int]:
     return graph.apply(functors.binary, x, inner), inner
 
 
-def _program(results: Results, graph: Graph, *passes: list[tuple[View | None, Value]]) -> Program:
+def _program(
+    results: Results, graph: Graph, *passes: Sequence[tuple[View | None, Value]]
+) -> Program:
     steps = [
         step
         for outputs in passes

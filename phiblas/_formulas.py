@@ -93,7 +93,7 @@ UNARIES = {
             "zz": "a * (2 * s1 + product(w, s2))",
             "zzz": "a * a * (3 * s2 + product(w, s3))",
         },
-        _logistic("product(z, a) if z == z else z"),
+        _logistic("a * z"),
         {"a": 1},
     ),
     "mish": Formula(
@@ -151,7 +151,7 @@ UNARIES = {
             "": "smaller(1 - b, larger(-b, w)) + b",
             "z": "0 if w <= -b else 0 if w >= 1 - b else a if w == w else w",
         },
-        {"w": "product(z, a) if z == z else z"},  # rounded before b is added: the kinks are exact
+        {"w": "a * z"},  # rounded before b is added: the kinks are exact
         {"a": 1 / 6, "b": 0.5},
     ),
     "hard_swish": Formula(

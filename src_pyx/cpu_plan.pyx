@@ -99,7 +99,7 @@ cdef bint works_in_place(program, result) except -1:
 cdef class CpuPlan(Plan):
     def __init__(self, program, call):
         cdef tuple operands = call.operands, results = program.results
-        cdef Py_ssize_t overlaps = outs_on_operands(operands, call.outs), slot, index
+        cdef Py_ssize_t overlaps = outs_on_operands(operands, call.outs), slot
         cdef Py_ssize_t temporaries = len(operands) + len(results)
         cdef dict shapes = {v.slot: v.shape for step in program.steps for v in views_of(step)}
         cdef list layouts = [None] * (temporaries + program.temporaries)

@@ -62,9 +62,13 @@ class Translator:
 def kernel(name: str, formula: Any, derivative: str, is_complex: bool) -> Kernel:
     expression = formula.derivatives[derivative]
     sources = ["z"] if name in TABLE["UNARIES"] else ["x", "y"]
+    where = formula.where
     if derivative:
         expression, sources = f"weight * ({expression})", [*sources, "weight"]
-    translator = Translator(formula.where, is_complex)
+    if sources[0] == "z" and derivative in ("", "z"):
+        # A bias is added as z is loaded, which saves the commonest pair a pass.
+        sources, where = ["unbiased", *sources[1:], "bias"], where | {"z": "unbiased + bias"}
+    translator = Translator(where, is_complex)
     result = translator.text(expression)
     lines = [*translator.lines, f"return {result}"]
     return Kernel((name, derivative, is_complex), sources, list(formula.parameters), lines)

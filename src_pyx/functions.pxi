@@ -3,8 +3,8 @@
 from libc.math cimport log as log_double, logf, pow as pow_double, powf
 
 from .vector cimport (
-    VECTOR_BYTES, Bits, at_most, bits_of, equal, from_bits, larger, less, load, real, select,
-    shift_left, smaller, splat, square_root, store, swap_groups, vec, zip_groups,
+    VECTOR_BYTES, Bits, bits_of, equal, from_bits, larger, less, load, real, select, shift_left,
+    smaller, splat, store, swap_groups, vec, zip_groups,
 )
 
 
@@ -117,5 +117,6 @@ cdef inline vec complex_quotient(vec a, vec b) noexcept nogil:
     cdef Bits upright = less(absolute(c), absolute(d))
     cdef vec large = select(upright, d, c), small = select(upright, c, d)
     cdef vec ratio = select(equal(small, splat(0)), splat(0), small / large)
-    cdef vec turned = complex_of(select(upright, ratio, splat(1)), -select(upright, splat(1), ratio))
+    cdef vec one = splat(1)
+    cdef vec turned = complex_of(select(upright, ratio, one), -select(upright, one, ratio))
     return complex_product(turned, a) / (large + small * ratio)

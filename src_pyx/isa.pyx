@@ -25,7 +25,9 @@ def available():
         "avx2": pb_cpu_has_avx2(),
         "avx512": pb_cpu_has_avx512(),
     }
-    return [name for name in runs if runs[name] and find_spec(module_name("kernels", name, "float"))]
+    return [
+        name for name in runs if runs[name] and find_spec(module_name("kernels", name, "float"))
+    ]
 
 
 def current():

@@ -17,6 +17,8 @@ cdef enum:
     MOST_COLUMNS = 4
     MOST_GATHERED = 8  # real numbers in a row of a GATHER tile
     TAILS = 16
+    ONE_COUNT = 4096  # more than any block of an elementwise step
+    UNROLLED = 4  # vectors that a formula works on at once, to hide its latency
 
 
 # Before each tile, the kernel asks for a few lines of the next block's c, a and b.
@@ -75,12 +77,14 @@ cdef struct KernelSet:
     Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
     WideAdder add_wide
     RowFolder fold_rows
+    const char* ones     # ONE_COUNT of them
+    const char* no_bias  # UNROLLED vectors of -0, which adds nothing even to a zero
 
 
-# One formula on whole vectors. A source whose mask is 0 is the same vector throughout.
+# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
 cdef struct FormulaCall:
     char* target
-    const char* sources[3]  # the arguments, then for a derivative its weight
+    const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
     Py_ssize_t masks[3]
     const char* ahead       # memory to prefetch
     double parameters[2]

@@ -84,10 +84,10 @@ def fused_matmul(
     >>> pb.fused_matmul([[1.0, 2.0]], np.eye(2), bias=[-5.0, 5.0], activation="relu")
     array([[0., 7.]])
     """
-    options = (
-        arrange(transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out),
-        as_activation(activation), as_dtype(out_dtype),
+    how = arrange(
+        transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out
     )
+    options = (how, as_activation(activation), as_dtype(out_dtype))
     alpha, alphas, out_scales = scales(alpha, out_scale)
     operands = (x, y, bias, residual, alphas, out_scales)
     if not truth(save_intermediate, "save_intermediate"):
@@ -117,10 +117,10 @@ def fused_matmul_grad(
     LayerGradients
         ``(dx, dy, dbias, dresidual)``. The last two are None if their operands are absent.
     """
-    options = (
-        arrange(transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out),
-        as_activation(activation), needed(needs, GRAD),
+    how = arrange(
+        transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out
     )
+    options = (how, as_activation(activation), needed(needs, GRAD))
     alpha, alphas, out_scales = scales(alpha, out_scale)
     operands = (x, y, bias, residual, alphas, out_scales, dout, result, intermediate)
     return backward(request(GRAD, options), LayerGradients, operands, out, alpha, beta)

@@ -3,10 +3,9 @@
 from libc.string cimport memmove, memset
 
 from .contraction cimport (
-    A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude, operand_count,
-    side_of,
+    A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude, side_of,
 )
-from .conversion cimport element_bytes, format_of
+from .conversion cimport format_of
 from .sweep cimport Stream
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows

@@ -116,13 +116,14 @@ cdef void write_totals(
     cdef const Contraction* contraction = &nest.contraction
     cdef Format wide = Format(b"f", 8, contraction.format.parts, False)
     cdef double imaginary = -job.alpha[1] if contraction.conjugates_alpha else job.alpha[1]
+    cdef double* beta = <double*>job.beta if contraction.accumulates else NULL
     cdef Box box
     if job.alpha[0] != 1 or imaginary != 0:
         scale_into(totals, totals, wide_count(nest), job.alpha[0], imaginary, False)
     describe_copy(&box, nest.layouts, contraction, 0, block.sizes, wide, False)
     finish_totals(
         &box, block.data[0], totals, wide_count(nest), contraction.keeps_real_part,
-        <double*>job.beta if contraction.accumulates else NULL, <double*>(scratch + nest.old_values),
+        beta, <double*>(scratch + nest.old_values),
     )
 
 

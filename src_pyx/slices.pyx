@@ -15,8 +15,7 @@ from .scratch cimport Scratch, borrow, give_back
 from .steps cimport Runner, Steps, dense_strides
 from .threads cimport get_num_threads
 from .tuning cimport (
-    BLOCKS_IN_SINGLE, CACHE_LINE, LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES,
-    SHARED_TOTALS_ELEMENTS, TEMPORARY_BYTES,
+    BLOCKS_IN_SINGLE, CACHE_LINE, LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, TEMPORARY_BYTES,
 )
 
 cdef extern from *:
@@ -61,10 +60,10 @@ cdef class Slices(Runner):
         self.dtype, self.layouts, self.temporaries = dtype, list(layouts), temporaries
         self.offsets, self.totals, self.planned = {}, {}, {}
         self.cut(views)
+        steps = self.housed_in_result(steps, views)
         for slot, view in views.items():
             if slot >= temporaries:
-                shape = tuple([self.blocks.get(a, size) for a, size in zip(view.labels, view.shape)])
-                self.reserve(slot, shape, layouts[slot].dtype)
+                self.reserve(slot, tuple(map(self.blocks.get, view.labels, view.shape)), dtype)
         self.program_steps = tuple([self.with_totals(step) for step in steps])
         self.finishing = [
             Steps(
@@ -87,10 +86,10 @@ cdef class Slices(Runner):
     cdef cut(self, dict views):
         temporary = views[max(views)]
         threads, itemsize = get_num_threads(), self.dtype.itemsize
-        # Each slice reads the arrays that it shares with the others again, so it must outweigh them.
+        # Each slice reads the arrays that lack its rows again, so it must outweigh them.
+        rows = set(temporary.labels[:len(temporary.labels) - 1])
         shared = max([0] + [
-            prod(view.shape) * itemsize for view in views.values()
-            if any([label not in view.labels for label in temporary.labels[:len(temporary.labels) - 1]])
+            prod(view.shape) * itemsize for view in views.values() if rows.difference(view.labels)
         ])
         room = min(max(threads * TEMPORARY_BYTES, 8 * shared), threads * LONGEST_TEMPORARY_BYTES)
         blocks = choose_blocks(temporary, room // itemsize)
@@ -101,6 +100,29 @@ cdef class Slices(Runner):
         if 0 in temporary.shape:
             self.blocks = {}
         self.count = prod([ceiling(self.sizes[a], block) for a, block in self.blocks.items()])
+
+    cdef object housed_in_result(self, steps, dict views):
+        """Keep a lone temporary in the result that is made from it, if that has room.
+
+        The product then writes the result's memory while it computes, instead of the next step.
+        """
+        last = steps[len(steps) - 1]
+        if type(last) is not MapReduce or len(self.layouts) != self.temporaries + 1:
+            return steps
+        out, temporary = last.outputs[0][0], views[self.temporaries]
+        layout = self.layouts[out.slot]
+        if (
+            len(steps) != 2 or layout.accumulates or layout.dtype != self.dtype
+            or prod(out.shape) != prod(temporary.shape) or len(last.outputs) > 1
+        ):
+            return steps
+        self.layouts[out.slot] = layout._replace(shared=True)
+        del views[self.temporaries]
+        housed = out._replace(real_part=False)
+        return [
+            replace_views(step, lambda view: housed if view.slot == temporary.slot else view)
+            for step in steps
+        ]
 
     cdef reserve(self, Py_ssize_t slot, tuple shape, dtype):
         self.layouts[slot] = Layout(dtype, dense_strides(shape, dtype.itemsize), True, False, False)
@@ -116,7 +138,7 @@ cdef class Slices(Runner):
         out = views_of(step)[0]
         wide = np.promote_types(self.layouts[out.slot].dtype, np.float64)
         terms = prod([ceiling(self.sizes[a], self.blocks[a]) for a in self.summed_labels(out)])
-        if terms <= BLOCKS_IN_SINGLE // 2 or prod(out.shape) * wide.itemsize > SHARED_TOTALS_ELEMENTS * 2:
+        if terms <= BLOCKS_IN_SINGLE // 2 or prod(out.shape) * wide.itemsize > TEMPORARY_BYTES:
             return step
         total = self.totals[out.slot] = len(self.layouts)
         self.layouts.append(None)
@@ -124,7 +146,7 @@ cdef class Slices(Runner):
         return replace_views(step, lambda view: view._replace(slot=total) if view is out else view)
 
     cdef list plan_slice(self, dict starts, alpha, beta):
-        """For each step, its plan for this slice, and whether it adds to an earlier slice's sum."""
+        """The plans for this slice, each with whether its beta is 1 rather than the call's."""
         sizes = {a: min(block, self.sizes[a] - starts[a]) for a, block in self.blocks.items()}
         key = (*sizes.values(), *[start > 0 for start in starts.values()])
         if key in self.planned:
@@ -136,14 +158,26 @@ cdef class Slices(Runner):
                 shape[place] = sizes[label]
             return view._replace(shape=tuple(shape))
 
-        cdef list planned = []
+        # Steps run together unless one reads what another writes, or their betas differ.
+        cdef list stages = [], layouts = list(self.layouts)
+        cdef set written = set()
         for step in self.program_steps:
-            out, layouts = views_of(step)[0], list(self.layouts)
+            out, *others = views_of(step)
             adds = any([starts[label] for label in self.summed_labels(out)])
             if adds:
                 layouts[out.slot] = layouts[out.slot]._replace(accumulates=True)
-            steps = [replace_views(step, shortened)]
-            planned.append((Steps(steps, self.dtype, layouts, alpha, 1 if adds else beta), adds))
+            takes_one = adds or not beta
+            if not stages or takes_one != stages[len(stages) - 1][1] or any(
+                [view.slot in written for view in others]
+            ):
+                stage, written = [], set()
+                stages.append((stage, takes_one))
+            stage.append(replace_views(step, shortened))
+            written.add(out.slot)
+        planned = [
+            (Steps(stage, self.dtype, layouts, alpha, 1 if takes_one else beta), takes_one)
+            for stage, takes_one in stages
+        ]
         self.planned[key] = planned
         return planned
 
@@ -167,8 +201,8 @@ cdef class Slices(Runner):
                     data[slot] = whole[slot]
                 for slot, label, stride in self.moves:
                     data[slot] += <Py_ssize_t>starts[label] * stride
-                for steps, adds in self.plan_slice(starts, alpha, beta):
-                    steps.run(data, alpha, 1 if adds else beta)
+                for steps, takes_one in self.plan_slice(starts, alpha, beta):
+                    steps.run(data, alpha, 1 if takes_one else beta)
             for steps in self.finishing:
                 steps.run(whole, 1, beta)
         finally:

@@ -3,7 +3,7 @@ cimport cython
 from .schedule cimport Schedule
 
 
-# Runs steps on arrays with known layouts. `data` has their addresses by slot, and room for one more.
+# Runs steps on arrays with known layouts. `data` has their addresses by slot, and one spare place.
 cdef class Runner:
     cdef readonly double operations
     cdef int run(self, char** data, alpha, beta) except -1

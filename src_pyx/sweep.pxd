@@ -10,7 +10,7 @@ cdef enum:
 cdef enum Access:
     IN_PLACE  # the register is the array's own memory
     COPIED
-    CONSTANT  # an input with one value for the whole block: the register is one vector
+    CONSTANT  # an input with one value for the whole block: the register is a few equal vectors
     SUMMED    # an output whose totals are written as soon as their last block is in
     SHARED    # one for which each thread keeps all totals, to be added up at the end
 

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from .conversion cimport element_bytes
 from .copying cimport Box, append_axis, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport FormulaCall
+from .kernel_set cimport DOT, UNROLLED, FormulaCall, TileCall
 from .nest cimport Span, part_of
 from .totals cimport finish_totals
 
@@ -62,7 +62,9 @@ cdef inline void step_forward(Block* block, const Sweep* sweep) noexcept nogil:
         block.positions[index] = 0
 
 
-cdef inline Py_ssize_t own_number(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
+cdef inline Py_ssize_t own_number(
+    const Block* block, const Sweep* sweep, int stream
+) noexcept nogil:
     cdef Py_ssize_t number = 0
     cdef int loop, index
     for loop in range(sweep.loop_count - 1, -1, -1):
@@ -84,21 +86,58 @@ cdef void describe_block(
     box.source_format = format if reads else dense
     for index in range(sweep.rank):
         in_array = sweep.axes[index].strides[stream]
-        if in_array or reads:
-            append_axis(
-                box, block.sizes[index], stride if reads else in_array, in_array if reads else stride
-            )
-            stride *= block.sizes[index]
+        if reads:
+            append_axis(box, block.sizes[index], stride, in_array)
+        elif in_array:
+            append_axis(box, block.sizes[index], in_array, stride)
+        else:
+            continue  # it was summed
+        stride *= block.sizes[index]
 
 
-cdef void read_input(const Block* block, const Sweep* sweep, int stream, char* buffer) noexcept nogil:
+cdef void read_input(
+    const Block* block, const Sweep* sweep, int stream, char* buffer
+) noexcept nogil:
     cdef Box box
     cdef int element = element_bytes(sweep.format)
     describe_block(&box, block, sweep, stream, sweep.format, True)
     if sweep.streams[stream].access == CONSTANT:
         box.rank = 0
-        append_axis(&box, sweep.kernels.vector_bytes // element, element, 0)
+        append_axis(&box, UNROLLED * sweep.kernels.vector_bytes // element, element, 0)
     copy_box(&box, buffer, block.data[stream], sweep.kernels)
+
+
+cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
+    """Whether all summed axes of a block lie inside the kept ones."""
+    cdef bint inside = True
+    cdef int index
+    for index in range(sweep.rank):
+        if block.sizes[index] > 1:
+            if keeps(sweep, stream, index):
+                inside = False
+            elif not inside:
+                return False
+    return True
+
+
+cdef void sum_each_row(
+    const KernelSet* kernels, int element, char* sums, const char* values, Py_ssize_t rows,
+    Py_ssize_t length,
+) noexcept nogil:
+    """As a product with a vector of ones."""
+    cdef TileCall call
+    cdef int tall = kernels.most_rows[DOT][0][1]
+    cdef Py_ssize_t tiles = rows // tall
+    memset(&call, 0, sizeof(TileCall))
+    call.k, call.k2, call.a_row = length, 1, length * element
+    call.a_next, call.c_next = tall * call.a_row, tall * element
+    call.tail = call.a_row % kernels.vector_bytes
+    if tiles:
+        kernels.tiles[DOT][0][tall][1][call.tail // 4](&call, values, kernels.ones, sums, tiles)
+    if rows % tall:
+        kernels.tiles[DOT][0][rows % tall][1][call.tail // 4](
+            &call, values + tiles * call.a_next, kernels.ones, sums + tiles * call.c_next, 1
+        )
 
 
 cdef Py_ssize_t fold(
@@ -114,6 +153,11 @@ cdef Py_ssize_t fold(
             kept *= block.sizes[index]
     if kept == block.count:
         return kept * sweep.format.parts
+
+    if sweep.format.parts == 1 and sums_rows(block, sweep, stream):
+        sum_each_row(sweep.kernels, element, spare, values[0], kept, block.count // kept)
+        values[0] = spare
+        return kept
 
     # With the summed axes outermost, the sum runs over whole rows.
     summed_stride = kept * element
@@ -184,8 +228,10 @@ cdef inline void run_instruction(
     for i in range(instruction.count):
         call.sources[i] = registers[instruction.sources[i]]
         call.masks[i] = 0 if sweep.constant[instruction.sources[i]] else -1
+    if instruction.count < 3:
+        call.sources[instruction.count], call.masks[instruction.count] = sweep.kernels.no_bias, 0
     if sweep.constant[instruction.target]:
-        size = vector
+        size = UNROLLED * vector
     instruction.kernel(&call, 0, size & -vector)
     if size & (vector - 1):
         instruction.kernel(&call, size - vector, size)  # the last vector overlaps the one before
@@ -206,7 +252,7 @@ cdef void run_sweep_slice(
     cdef Block block
     cdef Py_ssize_t step, shape, held_shape = -1
     cdef int i, j
-    cdef bint fills_vector
+    cdef Py_ssize_t size, vector = sweep.kernels.vector_bytes
     for i in range(sweep.inputs, sweep.stream_count):
         stream = sweep.streams + i
         if index == 0 and stream.access == SHARED:
@@ -215,7 +261,7 @@ cdef void run_sweep_slice(
 
     for step in range(steps.start, steps.start + steps.length):
         locate(&block, sweep, job)
-        fills_vector = block.count * element_bytes(sweep.format) >= sweep.kernels.vector_bytes
+        size = block.count * element_bytes(sweep.format)
         shape = 0
         for i in range(sweep.loop_count):
             j = sweep.loops[i]
@@ -229,7 +275,10 @@ cdef void run_sweep_slice(
             if shape != held_shape or block.data[i] != held[i]:
                 held[i] = block.data[i]
                 changed[stream.register] |= i < sweep.inputs or stream.access == IN_PLACE
-            if stream.access == IN_PLACE and fills_vector:
+            # A ragged block's last vector overlaps, so it would read what was just written.
+            if stream.access == IN_PLACE and (
+                not size & (vector - 1) if stream.operand.shared else size >= vector
+            ):
                 registers[stream.register] = block.data[i]
             elif i < sweep.inputs and changed[i]:
                 read_input(&block, sweep, i, registers[i])

@@ -1,14 +1,14 @@
 """Plans a lowered map_reduce step: its instructions, its blocks, and where its sums are kept."""
 
+from .._formulas import UNARIES
+
 from .contraction cimport ceiling, distance
 from .conversion cimport element_bytes, same_format
 from .isa cimport formula_kernels, kernels_for
-from .kernel_set cimport FormulaKernel
-from .sweep cimport (
-    CONSTANT, COPIED, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
-)
+from .kernel_set cimport UNROLLED, FormulaKernel
+from .sweep cimport CONSTANT, COPIED, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream
 from .tuning cimport (
-    CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LONGEST_SWEPT_BYTES,
+    CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES,
     SHARED_TOTALS_ELEMENTS, STACK_BYTES, TRANSPOSED_SIDE,
 )
 
@@ -18,20 +18,40 @@ CHEAP_FORMULAS = {
 }
 
 
-cdef double add_instructions(Sweep* sweep, tuple nodes) except -1:
+cdef list with_biases(tuple nodes, int inputs, list outputs):
+    """Each node with its register. A sum that only unaries read is left to their kernels."""
+    cdef dict by_register = dict(enumerate(nodes, inputs))
+    cdef dict sums = {
+        register: node.sources for register, node in by_register.items()
+        if node.function == "add" and register not in outputs
+    }
+    for node in nodes:
+        takes_bias = node.function in UNARIES and node.derivative in ("", "z")
+        for source in node.sources[1 if takes_bias else 0:]:
+            sums.pop(source, None)
+    for register, node in by_register.items():
+        if node.sources[0] in sums:
+            first, bias = sums[node.sources[0]]
+            by_register[register] = node._replace(sources=(first, *node.sources[1:], bias))
+    return [item for item in by_register.items() if item[0] not in sums]
+
+
+cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
     """Return the cycles that they take for one vector."""
     cdef dict kernels = formula_kernels(sweep.format.part_bytes)
     cdef Instruction* instruction
     cdef double cycles = 0
     cdef int i
-    sweep.instruction_count = len(nodes)
-    sweep.register_count = sweep.inputs + sweep.instruction_count
+    sweep.instruction_count = 0
+    sweep.register_count = sweep.inputs + len(nodes)
     assert sweep.register_count <= MOST_REGISTERS
-    for number, (name, parameters, derivative, sources) in enumerate(nodes):
-        instruction = sweep.instructions + <int>number
+    for target, node in with_biases(nodes, sweep.inputs, outputs):
+        name, parameters, derivative, sources = node
+        instruction = sweep.instructions + sweep.instruction_count
+        sweep.instruction_count += 1
         address = kernels.get((name, derivative, sweep.format.parts == 2))
         instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
-        instruction.target = sweep.inputs + number
+        instruction.target = target
         instruction.count = len(sources)
         instruction.prefetches = -1
         for i in range(instruction.count):
@@ -62,10 +82,18 @@ cdef int transposed_axis(const Sweep* sweep) noexcept nogil:
     return 0
 
 
+cdef bint broadcasts_along_rows(const Sweep* sweep) noexcept nogil:
+    cdef int stream
+    for stream in range(sweep.inputs):
+        if sweep.axes[0].strides[stream] == 0:
+            return True
+    return False
+
+
 cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
     """Return the elements in a block."""
     cdef Py_ssize_t room = min(
-        max(STACK_BYTES // sweep.register_count, 1024), LONGEST_SWEPT_BYTES
+        max(STACK_BYTES // (sweep.inputs + sweep.instruction_count), 1024), LONGEST_SWEPT_BYTES
     ) // element_bytes(sweep.format)
     cdef int other = transposed_axis(sweep), index
     cdef Py_ssize_t reserved = min(sweep.axes[other].size, TRANSPOSED_SIDE) if other else 1
@@ -80,6 +108,10 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
             if block > 32:
                 block = min(ceiling(block, 16) * 16, size)  # whole vectors
         room = max(room // block, 1)
+        if index == 0 and not other and broadcasts_along_rows(sweep) and (
+            block * element_bytes(sweep.format) >= LONG_ROW_BYTES
+        ):
+            room = 1  # one value for a whole block needs no copy
         sweep.blocks[index] = block
         sweep.counts[index] = ceiling(size, block)
         elements *= block
@@ -99,12 +131,13 @@ cdef bint lies_in_place(const Sweep* sweep, int stream) noexcept nogil:
 
 cdef void choose_accesses(Sweep* sweep) noexcept nogil:
     cdef bint written[MOST_REGISTERS]
+    cdef bint placed[MOST_REGISTERS]
     cdef Stream* stream
     cdef Instruction* instruction
     cdef int i, index
     cdef bint sums, moves
     for i in range(sweep.register_count):
-        written[i] = False
+        written[i] = placed[i] = False
     for i in range(sweep.stream_count - 1, -1, -1):
         stream = sweep.streams + i
         sums = moves = False
@@ -124,8 +157,11 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
             continue
         if sums or stream.accumulates or stream.keeps_real_part:
             stream.access = SUMMED
-        elif stream.register < sweep.inputs or written[stream.register] or stream.operand.shared:
-            stream.access = COPIED
+        elif stream.register < sweep.inputs or placed[stream.register] or (
+            stream.operand.shared and stream.register != sweep.register_count - 1
+        ):
+            stream.access = COPIED  # only the last formula may overwrite an input
+        placed[stream.register] |= stream.access == IN_PLACE
         written[stream.register] = True
     for instruction in sweep.instructions[:sweep.instruction_count]:
         sweep.constant[instruction.target] = not written[instruction.target]
@@ -190,7 +226,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     cdef double elements = 1
     cdef int i
     sweep.kernels = kernels_for(sweep.format.part_bytes, 1024)
-    cdef double cycles = add_instructions(sweep, nodes)
+    cdef double cycles = add_instructions(sweep, nodes, registers)
     for i in range(sweep.stream_count):
         sweep.streams[i].register = i if i < sweep.inputs else registers[i - sweep.inputs]
         sweep.streams[i].spans_sums = False
@@ -198,7 +234,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         elements *= sweep.axes[i].size
     # Lines an odd number apart keep the buffers out of each other's cache sets.
     sweep.buffer_bytes = CACHE_LINE * (
-        ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE) | 1
+        max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
     )
     choose_accesses(sweep)
     order_loops(sweep, elements)

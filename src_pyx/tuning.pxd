@@ -15,9 +15,10 @@ cdef enum:
     SLICE_BYTES = 96 * 1024       # data that the steps of one call share before moving on
     SCRATCH_BYTES = 10 * 1024 * 1024  # for each thread, before padding and shared sums
     LONGEST_SWEPT_BYTES = 8192    # one register of an elementwise step
+    LONG_ROW_BYTES = 2048         # a row that is worth a block of its own
     TRANSPOSED_SIDE = 32          # of its block, along an axis that only some arrays run along
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
-    TEMPORARY_BYTES = 256 * 1024  # a thread's part of a slice that one step passes to the next
+    TEMPORARY_BYTES = 768 * 1024  # a thread's part of a slice that one step passes to the next
     LONGEST_TEMPORARY_BYTES = 2 * 1024 * 1024
     LEAST_SLICED_ROWS = 512
 

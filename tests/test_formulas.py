@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from functors import BINARIES, EXACT, UNARIES
 from numpy.testing import assert_allclose, assert_array_equal
-from phiblas._native.cpu_plan import CpuPlan
 
 import phiblas as pb
 from phiblas._formulas import FORMULAS
+from phiblas._native.cpu_plan import CpuPlan
 from phiblas._program import Call, MapReduce, Node, Program, Result, View
 
 pytestmark = pytest.mark.usefixtures("instruction_set")

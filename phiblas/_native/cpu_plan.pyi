@@ -1,0 +1,3 @@
+from .._program import Array
+
+def check_out(out: Array, name: str) -> None: ...
