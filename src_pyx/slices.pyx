@@ -59,8 +59,9 @@ cdef class Slices(Runner):
         cdef dict views = {view.slot: view for step in steps for view in views_of(step)}
         self.dtype, self.layouts, self.temporaries = dtype, list(layouts), temporaries
         self.offsets, self.totals, self.planned = {}, {}, {}
-        self.cut(views)
+        temporary = views[max(views)]
         steps = self.housed_in_result(steps, views)
+        self.cut(views, temporary)
         for slot, view in views.items():
             if slot >= temporaries:
                 self.reserve(slot, tuple(map(self.blocks.get, view.labels, view.shape)), dtype)
@@ -83,15 +84,16 @@ cdef class Slices(Runner):
             [self.sizes[label] / block for label, block in self.blocks.items()]
         )
 
-    cdef cut(self, dict views):
-        temporary = views[max(views)]
+    cdef cut(self, dict views, temporary):
         threads, itemsize = get_num_threads(), self.dtype.itemsize
         # Each slice reads the arrays that lack its rows again, so it must outweigh them.
         rows = set(temporary.labels[:len(temporary.labels) - 1])
         shared = max([0] + [
             prod(view.shape) * itemsize for view in views.values() if rows.difference(view.labels)
         ])
-        room = min(max(threads * TEMPORARY_BYTES, 8 * shared), threads * LONGEST_TEMPORARY_BYTES)
+        room = min(max(threads * TEMPORARY_BYTES, 8 * shared), 1 << 40)
+        if temporary.slot in views:
+            room = min(room, threads * LONGEST_TEMPORARY_BYTES)
         blocks = choose_blocks(temporary, room // itemsize)
         self.sizes = dict(zip(temporary.labels, temporary.shape))
         self.blocks = {

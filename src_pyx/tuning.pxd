@@ -20,7 +20,7 @@ cdef enum:
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
     TEMPORARY_BYTES = 768 * 1024  # a thread's part of a slice that one step passes to the next
     LONGEST_TEMPORARY_BYTES = 2 * 1024 * 1024
-    LEAST_SLICED_ROWS = 512
+    LEAST_SLICED_ROWS = 128
 
     # Accuracy: the longest run of additions at each level of a sum
     TERMS_IN_REGISTER = 256
