@@ -16,7 +16,7 @@ test: build $(VENV)/test-tools
 # Runs the kernels' 64-byte logic on a CPU without AVX-512.
 test-emulated: $(VENV)/test-tools
 	PHIBLAS_EMULATE_64=1 $(BIN)/pip install --quiet --editable .
-	$(BIN)/python -m pytest tests/test_routes.py -k emulated64
+	$(BIN)/python -m pytest -k emulated64
 
 lint: $(VENV)/lint-tools
 	$(BIN)/ruff check .
@@ -39,7 +39,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
 $(VENV)/built: setup.py pyproject.toml phiblas/_formulas.py $(wildcard src_pyx/*.*) | $(BIN)/python
-	@echo "Compiling phiblas, which takes about two minutes."
+	@echo "Compiling phiblas, which takes two to three minutes."
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
