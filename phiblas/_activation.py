@@ -43,6 +43,8 @@ class Activation(_Unary):
         numbers = [as_scalar(value, f"{name}'s parameter {key}") for key, value in values.items()]
         if any(isinstance(number, complex) for number in numbers):
             raise TypeError(f"{name} got the parameters {numbers}; expected real numbers")
+        if any(number != number for number in numbers):
+            raise ValueError(f"{name} got the parameters {numbers}; expected none to be NaN")
         return super().__new__(cls, name, tuple([number.real for number in numbers]))
 
     def __getnewargs__(self) -> tuple[Any, ...]:

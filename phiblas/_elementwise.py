@@ -162,8 +162,11 @@ def _integer_program(call: Call, binary: str, *labellings: Labelling) -> Program
     dtype = getattr(np, binary).resolve_dtypes((*dtypes, None))[-1]
     if out is not None and out.shape != whole.shape:
         raise wrong_shape("out", out.shape, whole.shape, "the result")
-    if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"out has dtype {out.dtype}; expected one that holds {dtype}")
+    if out is not None:
+        check_operand_dtype(out.dtype, "out")
+        if not (is_floating(out.dtype) or np.can_cast(dtype, out.dtype)):
+            raise TypeError(f"out has dtype {out.dtype}; expected one that holds {dtype}")
+        dtype = promote(dtype, out.dtype)
     step = MapReduce((x, y), (Node(binary, (), "", (0, 1)),), ((whole, 2),))
     # The integer dtype of the arithmetic tells the back end to leave it to its library.
     return Program(np.dtype(np.intp), (Result(whole.shape, dtype),), (step,))

@@ -93,7 +93,7 @@ UNARIES = {
             "zz": "a * (2 * s1 + product(w, s2))",
             "zzz": "a * a * (3 * s2 + product(w, s3))",
         },
-        _logistic("a * z"),
+        _logistic("product(z, a)"),
         {"a": 1},
     ),
     "mish": Formula(
@@ -148,10 +148,10 @@ UNARIES = {
     ),
     "hard_sigmoid": Formula(
         {
-            "": "smaller(1 - b, larger(-b, w)) + b",
+            "": "0 if w <= -b else smaller(1, w + b)",
             "z": "0 if w <= -b else 0 if w >= 1 - b else a if w == w else w",
         },
-        {"w": "a * z"},  # rounded before b is added: the kinks are exact
+        {"w": "product(z, a) if z == z else z"},  # tested before b is added: the kinks are exact
         {"a": 1 / 6, "b": 0.5},
     ),
     "hard_swish": Formula(
@@ -197,8 +197,8 @@ BINARIES = {
     "power": Formula(
         {
             "": "pow(x, y) if x == x and y == y else x + y",
-            "x": "product(p1, y)",
-            "y": "pow(x, y) * l",
+            "x": "0 if p1 == 0 else product(p1, y)",
+            "y": "product(l, pow(x, y))",
             "xx": "product(p2, y * (y - 1))",
             "xy": "p1 * (1 + y * l)",
             "yy": "pow(x, y) * l * l",

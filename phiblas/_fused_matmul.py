@@ -152,6 +152,12 @@ def describe_layer_grad(
         raise ValueError(f"beta is {call.beta} with no out to scale; expected beta=0 or an out")
     layer = _Layer(call, arrangement, activation)
     graph, dtypes = layer.graph, layer.dtypes
+    for name, given in zip(call.out_names, call.outs, strict=True):
+        if call.beta and layer.is_real and given is not None and given.dtype.kind == "c":
+            raise TypeError(
+                f"{name} has dtype {given.dtype} and beta is {call.beta}; expected a real array "
+                "to add a real layer's gradient to"
+            )
     results = Results(call, promote(layer.dtype, dtypes[_DOUT]), needs)
     dx, dy, dbias, dresidual = (
         results.add_gradient(slot, layer.likes[slot], dtypes[slot], dtypes[slot].kind != "c")

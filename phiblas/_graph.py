@@ -15,7 +15,11 @@ class Graph:
         self.views = [view._replace(conjugated=False) for view in views]
         self.is_complex = is_complex
         self.nodes: list[Node] = []
-        self.inputs = [self.conjugate(i) if v.conjugated else i for i, v in enumerate(views)]
+        # The identity stops a later conjugate from cancelling past the operand's own register.
+        self.inputs = [
+            self.apply("identity", self.conjugate(slot)) if view.conjugated else slot
+            for slot, view in enumerate(views)
+        ]
         self._replacements: dict[int, int] = {}
         self._values: dict[tuple[str, int], int] = {}
 

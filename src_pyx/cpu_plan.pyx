@@ -1,6 +1,6 @@
 """The plan that the CPU runs: it settles the arrays' layouts, and makes and returns the results."""
 
-import numpy as np
+from math import prod
 
 from .._program import Layout, MapReduce, views_of
 from .._report import format_plan
@@ -91,7 +91,7 @@ cdef bint works_in_place(program, result) except -1:
         type(step) is MapReduce
         and len(step.outputs) <= 2
         and all([register >= len(step.inputs) for _, register in step.outputs])
-        and np.broadcast_shapes(*[view.shape for view in views_of(step)]) == result.shape
+        and max([prod(view.shape) for view in views_of(step)]) == prod(result.shape)
     )
 
 

@@ -59,7 +59,11 @@ def elementwise(x, y, op, *, axis=-1, out=None):
     array([[1., 1., 1.],
            [2., 2., 2.]])
     """
-    return forward(ask(FORWARD, 0, op, False, axis, None), (x, y), out, 1, 0)
+    wanted = ask(FORWARD, 0, op, False, axis, None)
+    if (type(x) is int or type(y) is int) and op == "divide":
+        # A divisor need not fit the other's integer type, as in `image / 256`.
+        x, y = [float(value) if type(value) is int else value for value in (x, y)]
+    return forward(wanted, (x, y), out, 1, 0)
 
 
 def elementwise_grad(x, y, dout, op, *, axis=-1, needs=(True, True), out=None):

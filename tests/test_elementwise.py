@@ -191,6 +191,28 @@ def test_complex_derivatives(op, kinds):
     check_derivatives(fused, arguments, 1e-5, 1e-7)
 
 
+@pytest.mark.parametrize("op", ARITHMETIC)
+@pytest.mark.parametrize("slot", range(5))
+def test_conj_stands_for_the_array_at_second_order(op, slot):
+    arguments = [random(3, complex, seed) for seed in range(5)]
+    wanted = pb.elementwise_double_grad(*arguments, op)
+    arguments[slot] = pb.conj(arguments[slot].conj())
+    assert_allclose(pb.elementwise_double_grad(*arguments, op), wanted)
+
+
+def test_in_place_at_the_highest_rank():
+    x = np.ones((1,) * 63 + (2,))
+    assert (pb.elementwise(x, x, "add", out=x) == 2).all()
+
+
+def test_integer_results_are_not_narrowed():
+    pixels = np.array([255], np.uint8)
+    assert_array_equal(pb.elementwise(pixels, 256, "divide"), pixels / 256, strict=True)
+    assert pb.elementwise(pixels, pixels, "add", out=np.empty(1, np.int64)) == 510
+    with pytest.raises(TypeError, match="out has dtype uint8; expected one that holds int64"):
+        pb.elementwise([300], [1], "add", out=pixels)
+
+
 def test_absent_cotangents_and_needs():
     x, y, dout = random((2, 3)), random(3, seed=1), random((2, 3), seed=2)
     for ddx, ddy in ((x, None), (None, y), (None, None)):

@@ -169,6 +169,8 @@ def test_ties_and_the_corners_of_power():
         assert pb.elementwise_grad(2.0, 2.0, 3.0, name) == (1.5, 1.5)
     dx, dy = pb.elementwise_grad(np.zeros(3), [0.0, 1.0, 2.0], np.ones(3), "power")
     assert (dx.tolist(), dy.tolist()) == ([0, 1, 0], [0, 0, 0])
+    limits = pb.elementwise_grad([0.5, 2, np.inf], [np.inf, -np.inf, -1], np.ones(3), "power")
+    assert_array_equal(limits, np.zeros((2, 3)))
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

@@ -160,6 +160,12 @@ def test_dtypes():
     assert (dx == 2).all()
 
 
+def test_a_real_gradient_is_not_added_to_a_complex_out():
+    one = np.ones((1, 1))
+    with pytest.raises(TypeError, match=r"out\[0\] has dtype complex128 .* expected a real array"):
+        pb.fused_matmul_grad(one, one, one, beta=1, out=(1j * one, None, None, None))
+
+
 def test_long_sums_and_memory(threads):
     rows = 10**7
     x, y = np.ones((rows, 2), np.float32), np.ones((2, 8), np.float32)
