@@ -124,7 +124,7 @@ cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept 
 cdef bint outgrows_l1(Py_ssize_t rows, Py_ssize_t stride) noexcept nogil:
     """Rows that are a multiple of a large power of two apart fall into few sets of the cache."""
     cdef Py_ssize_t alignment = min(max(stride & -stride, 2 * CACHE_LINE), 4096)
-    return rows * alignment > STACK_BYTES and magnitude(stride) > 4 * CACHE_LINE
+    return rows * alignment > STACK_BYTES // 2 and magnitude(stride) > 4 * CACHE_LINE
 
 
 cdef double strided_read_cycles(
@@ -155,7 +155,9 @@ cdef double vector_block_cycles(
     if a_bytes > PANEL_BYTES // 2 and route.extents[N] < route.totals[N] and (
         depth < route.totals[K] * route.totals[K2] or route.kernel == DOT
     ):
-        cycles *= 1.12  # a and c come from L3, where gemm's packing pays
+        # a and c come from L2 or even L3, where gemm's packing pays.
+        all_of_a = <double>route.totals[M] * route.totals[K] * element_bytes(contraction.format)
+        cycles *= 1.14 if all_of_a > 4 * PANEL_BYTES or route.kernel == DOT else 1.04
     if route.kernel == DOT and down > 1 and across > 1 and a_bytes + b_bytes > STACK_BYTES:
         cycles *= 1.2  # whole vectors of a come from L2 for each column of tiles
     if route.kernel <= GATHER:
@@ -179,7 +181,8 @@ cdef double blas_block_cycles(const Route* route, const Contraction* contraction
     return (
         BLAS_CALL_CYCLES
         + (m + 1) * (n + 2) * k * per_product * 100 / GEMM_PERCENT_OF_PEAK
-        + (m * k + k * n) * 1.3 * contraction.format.parts  # it packs both operands
+        # It packs both operands, and the one that threads share is packed by each.
+        + (m + n + min(m, n)) * k * 1.3 * contraction.format.parts
         + m * n * element / 12
     )
 
