@@ -164,7 +164,7 @@ cdef double vector_block_cycles(
         if not route.packs[B] and down > 1 and outgrows_l1(depth, layouts[B].strides[K]):
             cycles *= 1.15
         if a_k >= CACHE_LINE and a_bytes > STACK_BYTES:
-            cycles *= 1.08  # a tile uses only a part of each line of a
+            cycles *= 1.05  # a tile uses only a part of each line of a
         if min(a_row, a_k) >= CACHE_LINE and route.extents[M] * depth > 1:
             cycles += route.extents[M] * depth * across  # or even only one element
         cycles += strided_read_cycles(route, layouts + A, a_bytes)

@@ -69,7 +69,6 @@ cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts)
         route.extents[K2] == 1
         and 2 * route.extents[K] <= TERMS_IN_REGISTER
         and tilings[0].call.conjugation == tilings[1].call.conjugation
-        and tilings.ahead.lines == 0
         and memcmp(layouts[A].strides, layouts[2 + A].strides, size) == 0
         and memcmp(layouts[B].strides, layouts[2 + B].strides, size) == 0
     )
