@@ -69,7 +69,7 @@ cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) n
     if route.kernel == GEMM:
         return GEMM_DEPTH
     if route.kernel == GEMV:
-        return longer * (TERMS_IN_DOT_GEMV if a_runs_along_k(route, contraction) else terms)
+        return longer * (TERMS_IN_DOT_GEMV if a_runs_along_k(route, contraction) else 2 * terms)
     if route.kernel == DOT and route.totals[M] * route.totals[N] == 1:
         return longer * terms * 4 // contraction.format.parts  # it keeps that many sums
     return terms

@@ -3,7 +3,7 @@
 cdef enum:
     # Blocks
     CACHE_LINE = 64
-    CACHED_BYTES = 20 * 1024 * 1024  # a larger call reads from memory, and prefetches
+    CACHED_BYTES = 24 * 1024 * 1024  # a larger call reads from memory, and prefetches
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
