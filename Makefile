@@ -21,7 +21,7 @@ test-emulated: $(VENV)/test-tools
 lint: $(VENV)/lint-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src_pyx/*.pyx src_pyx/*.pxd src_pyx/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint src_pyx/*.pyx src_pyx/*.pxd src_pyx/*.pxi
 	$(BIN)/mypy
 
 compare: build
