@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+FORMULAS = $(addprefix phiblas/_,formulas.py translation.py coefficients.json)
 
 .PHONY: build demo test test-emulated lint compare bench clean
 
@@ -38,7 +39,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
-$(VENV)/built: setup.py pyproject.toml phiblas/_formulas.py $(wildcard src_pyx/*.*) | $(BIN)/python
+$(VENV)/built: setup.py pyproject.toml $(FORMULAS) $(wildcard src_pyx/*.*) | $(BIN)/python
 	@echo "Compiling phiblas, which takes two to three minutes."
 	$(BIN)/pip install --quiet --editable .
 	touch $@

@@ -72,7 +72,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: in
     source = Tempita.sub(
         template.read_text(),
         real_bytes=real_bytes,
-        coefficients=json.loads((SOURCES / "coefficients.json").read_text())[real],
+        coefficients=json.loads(Path("phiblas/_coefficients.json").read_text())[real],
         formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
         **isa._asdict(),
     )

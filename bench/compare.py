@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import os
 import signal
+from importlib import import_module
 from importlib.util import find_spec
 from statistics import geometric_mean, median
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from . import fresh_cases
 from .suite.cases import FAMILIES, MIXED, TARGETS
 from .suite.libraries import LIBRARIES
+from .tables import microseconds, print_header, print_row
 from .worker import serve
 
 # Otherwise glibc trims its heap in some processes and not in others, which moves times tenfold.
@@ -37,20 +39,6 @@ class Library:
         answer = self.connection.recv()
         os.kill(self.process.pid, signal.SIGSTOP)
         return answer
-
-
-def print_row(*cells: str) -> None:
-    print(f"| {cells[0]:<46} |", *(f"{cell:>9} |" for cell in cells[1:]), flush=True)
-
-
-def print_header(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print_row("-" * 46, *["-" * 8 + ":"] * (len(cells) - 1))
-
-
-def microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:.{2 if seconds < 1e-5 else 1 if seconds < 1e-4 else 0}f}"
 
 
 def compare_case(libraries: dict[str, Library], case: str, rounds: int) -> float:
@@ -96,8 +84,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="for --fresh")
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers, help="besides NumPy")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--gpu", action="store_true", help="beside CuPy and PyTorch, on a GPU")
     options = parser.parse_args()
 
+    if options.gpu:
+        import_module(".gpu", __package__).compare(options.case, options.rounds)
+        return
     if missing := [name for name in options.peers if find_spec(name) is None]:
         print(f"Not installed, so left out: {', '.join(missing)}")
     os.environ.update(STEADY_HEAP)

@@ -45,7 +45,7 @@ class Activation(_Unary):
             raise TypeError(f"{name} got the parameters {numbers}; expected real numbers")
         if any(number != number for number in numbers):
             raise ValueError(f"{name} got the parameters {numbers}; expected none to be NaN")
-        return super().__new__(cls, name, tuple([number.real for number in numbers]))
+        return super().__new__(cls, name, tuple([float(number.real) for number in numbers]))
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.name, *self.parameters
@@ -75,8 +75,9 @@ _WITH_DEFAULTS = {
 def as_activation(activation: Any) -> Activation:
     if isinstance(activation, Activation):
         return activation
-    name = "identity" if activation is None else activation
-    return (isinstance(name, str) and _WITH_DEFAULTS.get(name)) or Activation(name)
+    return (isinstance(activation, str) and _WITH_DEFAULTS.get(activation)) or Activation(
+        activation
+    )
 
 
 def as_binary(op: Any) -> Functors:

@@ -1,6 +1,8 @@
 """Which dtypes a call takes, computes in and returns."""
 
-from numbers import Number
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -10,24 +12,25 @@ from ._arrays import as_array
 from ._formulas import FORMULAS
 from ._program import DType
 
-_FLOATING = "float32, float64, complex64 or complex128"
+FLOAT32, FLOAT64, INT32, INT64, UINT64 = map(np.dtype, ("f4", "f8", "i4", "i8", "u8"))
+_SUPPORTED = "float16, bfloat16, float32, float64, complex64, complex128, an integer type or bool"
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 def is_floating(dtype: DType) -> bool:
-    return dtype.char in "fdFD"
+    return dtype.char in "efdFD" or is_bfloat16(dtype)
 
 
-def check_operand_dtype(dtype: DType, name: str) -> None:
-    if not is_floating(dtype) and dtype.kind not in "biu":
-        raise TypeError(f"{name} has dtype {dtype}; expected an integer type, bool, {_FLOATING}")
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "biu"
 
 
-def check_product_dtypes(x: DType, y: DType) -> None:
-    if not (is_floating(x) or is_floating(y)):
-        raise TypeError(
-            f"x and y have dtypes {x} and {y}; expected at least one of them to be floating or "
-            "complex"
-        )
+def check_dtype(dtype: DType, name: str) -> None:
+    if not (is_floating(dtype) or is_integer(dtype)):
+        raise TypeError(f"{name} has dtype {dtype}; expected {_SUPPORTED}")
 
 
 def check_formulas_take(dtype: DType, *names: str) -> None:
@@ -37,54 +40,88 @@ def check_formulas_take(dtype: DType, *names: str) -> None:
             raise TypeError(f"{name} got data of dtype {dtype}; complex data works with {known}")
 
 
-def check_same_dtype(out: DType, out_dtype: DType) -> None:
-    if out.type is not out_dtype.type:
-        raise TypeError(f"out has dtype {out} but out_dtype is {out_dtype}; expected the same")
-
-
-def check_result_dtype(dtype: DType, name: str, *, is_complex: bool) -> None:
-    if not is_floating(dtype):
-        raise TypeError(f"{name} has dtype {dtype}; expected {_FLOATING}")
-    if is_complex and dtype.kind != "c":
-        raise TypeError(
-            f"{name} has dtype {dtype}, which would drop the result's imaginary part; "
-            "expected a complex dtype"
-        )
-
-
+@lru_cache(maxsize=256)
 def promote(*dtypes: DType, is_complex: bool = False) -> DType:
     """NumPy's promotion, in native byte order. A complex scalar raises only the kind."""
-    promoted: DType = np.result_type(*dtypes, 1j) if is_complex else np.result_type(*dtypes)
+    # ml_dtypes knows no promotion with some dtypes, so float16 stands in for its bfloat16.
+    plain = [np.dtype(np.float16) if is_bfloat16(dtype) else dtype for dtype in dtypes]
+    promoted: DType = np.result_type(*plain, 1j) if is_complex else np.result_type(*plain)
+    halves = {dtype.type for dtype in dtypes if is_floating(dtype)}
+    if promoted.char == "e":
+        return FLOAT32 if len(halves) > 1 else np.dtype(halves.pop())
     return promoted.newbyteorder("=")
 
 
-def floating(dtype: DType) -> DType:
-    """The dtype that formulas take integers in."""
-    return promote(dtype, np.dtype(np.float32))
+def floating(*dtypes: DType) -> DType:
+    """The dtype that formulas give: integers alone are converted."""
+    if any(map(is_floating, dtypes)):
+        return promote(*dtypes)
+    return promote(*dtypes, FLOAT32)
+
+
+def arithmetic(dtype: DType) -> DType:
+    return promote(dtype, FLOAT32)
 
 
 def real_counterpart(dtype: DType) -> DType:
-    return np.dtype(dtype.char.lower())
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def scalar_kind(alpha: complex, beta: complex = 0) -> str:
+    """The highest kind among the factors, as in a dtype. Integers 0 and 1 suit even bool."""
+    factors = [alpha, beta] if beta else [alpha]
+    for kind, number in (("c", complex), ("f", float)):
+        if number in map(type, factors):
+            return kind
+    return "b" if all(factor == 1 for factor in factors) else "i"
+
+
+def product_dtypes(dtypes: Sequence[DType], scalars: str = "b") -> tuple[DType, DType]:
+    """The default result of a product of these operands, and the dtype of its arithmetic."""
+    result = promote(*dict.fromkeys(dtypes), is_complex=scalars == "c")
+    if not all(map(is_integer, dtypes)):
+        return result, arithmetic(result)
+    widest = max([dtype.itemsize for dtype in dtypes])
+    if scalars in "fc":
+        result = promote(FLOAT32 if widest == 1 else FLOAT64, is_complex=scalars == "c")
+    elif widest <= 2 and not result.kind == scalars == "b":
+        return INT32 if widest == 1 and len(dtypes) <= 2 else INT64, INT64
+    return result, result
+
+
+def widened(working: DType, result: DType) -> DType:
+    """The arithmetic that a result of this dtype calls for."""
+    if is_floating(result):
+        return promote(working, result, FLOAT32)
+    if is_floating(working) or promote(result) == working:
+        return working
+    return UINT64 if working.kind == "u" else INT64
 
 
 def as_scalar(value: Any, name: str) -> complex:
-    """A number of any type as a Python float or complex."""
-    if type(value) is not int:
-        number: Any = as_array(value, name) if not isinstance(value, Number | None) else value
-        kind = number.dtype.kind if isinstance(number, np.ndarray | np.generic) else "f"
-        if value is None or np.ndim(number) or kind in "mMOSUT":
-            raise TypeError(f"{name} is of type {type(value).__name__}; expected a single number")
-        if np.iscomplexobj(number):
-            return complex(number)
+    """A number of any type as a Python int, float or complex."""
+    if not isinstance(value, Number | None):
+        array = value if getattr(value, "shape", None) == () else as_array(value, name)
+        if not array.ndim and (is_floating(array.dtype) or array.dtype.kind in "biufc"):
+            value = as_array(array, name).item() if isinstance(array, np.ndarray) else array.item()
+    if not isinstance(value, Number) or isinstance(value, np.timedelta64):
+        raise TypeError(f"{name} is of type {type(value).__name__}; expected a single number")
+    number: Any = value
+    if np.iscomplexobj(number):
+        return complex(number)
     try:
-        return float(value)
+        rounded = float(number)
     except OverflowError as error:
         raise ValueError(f"{name} is too large for a float; expected less than 1.8e308") from error
+    return int(number) if isinstance(number, Integral) else rounded
 
 
-def number_beside(value: complex, dtypes: list[DType], name: str) -> NDArray[Any]:
-    """A Python number as an array, in the precision of the arrays beside it."""
-    dtype = np.result_type(value, *[dtype for dtype in dtypes if dtype.kind in "biufc"])
+def number_beside(
+    value: complex, dtypes: list[DType], combine: Callable[..., DType], name: str
+) -> NDArray[Any]:
+    """A Python number as an array, in the precision that the arrays beside it combine to."""
+    known = [dtype for dtype in dtypes if is_floating(dtype) or is_integer(dtype)]
+    dtype = np.result_type(value, combine(*known)) if known else np.result_type(value)
     try:
         return np.asarray(value, dtype)
     except OverflowError as error:

@@ -5,18 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ._activation import Functors
-from ._dtypes import (
-    check_formulas_take,
-    check_operand_dtype,
-    floating,
-    is_floating,
-    promote,
-    real_counterpart,
-)
+from ._dtypes import arithmetic, check_dtype, check_formulas_take, floating, is_floating, promote
 from ._graph import Graph, Value
-from ._product import Labelling, wrong_shape
 from ._program import Call, DType, MapReduce, Node, Program, Result, Shape, View
-from ._results import Results
+from ._results import Labelling, Results, wrong_shape
 
 _X, _Y, _DOUT = range(3)
 
@@ -27,7 +19,7 @@ def describe_elementwise(
     operands = dict(zip(call.operand_names, call.operands, strict=True))
     given = {name: operand for name, operand in operands.items() if operand is not None}
     for name, operand in given.items():
-        check_operand_dtype(operand.dtype, name)
+        check_dtype(operand.dtype, name)
     if "x" not in given:
         _check_without_x(functors, "intermediate" in given)
     x, y = given.get("x", given.get("dout")), given["y"]
@@ -42,8 +34,9 @@ def describe_elementwise(
         if operand.shape != (shape := likes.get(name, whole).shape):
             owner = {"ddx": "x", "ddy": "y", "intermediate": "the inner functor's value"}
             raise wrong_shape(name, operand.shape, shape, owner.get(name, "the result"))
-    forward = promote(floating(x.dtype), floating(y.dtype))
-    working = promote(forward, *(operand.dtype for operand in given.values()))
+    forward = floating(x.dtype, y.dtype)
+    unrounded = arithmetic(forward)  # of the intermediate
+    working = promote(unrounded, *(operand.dtype for operand in given.values()))
     results = Results(call, working, needs)
 
     is_real = {"x": x.dtype.kind != "c", "y": y.dtype.kind != "c"}
@@ -65,7 +58,7 @@ def describe_elementwise(
     if order == 0:
         outputs = [(results.add(0, whole, forward, forward.kind != "c"), value)]
         if len(call.outs) == 2:
-            saved = [(results.add(1, inner, forward, forward.kind != "c"), intermediate)]
+            saved = [(results.add(1, inner, unrounded, forward.kind != "c"), intermediate)]
             if inner.view_shape != whole.view_shape:  # a copy of it for each x is no sum
                 return _program(results, graph, outputs, saved)
             outputs += saved
@@ -86,7 +79,7 @@ def describe_elementwise(
         real = forward.kind != "c" or given["dout"].dtype.kind != "c"
         targets.append((whole, given["dout"].dtype, real, graph.inputs[_DOUT]))
     elif len(call.outs) == 3:
-        targets.append((inner, forward, forward.kind != "c", intermediate))
+        targets.append((inner, unrounded, forward.kind != "c", intermediate))
         for name, register in (("result", value), ("intermediate", intermediate)):
             if name in given:
                 graph.save(register, graph.inputs[call.operand_names.index(name)])
@@ -116,9 +109,7 @@ def _program(
         for outputs in passes
         for step in graph.steps((view, value) for view, value in outputs if view is not None)
     ]
-    # Real formulas work on real numbers, whatever the arrays that they read and write hold.
-    working = results.working if graph.is_complex else real_counterpart(results.working)
-    return Program(working, tuple(results.results), tuple(steps))
+    return results.program(steps, is_real=not graph.is_complex)
 
 
 def _check_without_x(functors: Functors, has_intermediate: bool) -> None:
@@ -163,10 +154,9 @@ def _integer_program(call: Call, binary: str, *labellings: Labelling) -> Program
     if out is not None and out.shape != whole.shape:
         raise wrong_shape("out", out.shape, whole.shape, "the result")
     if out is not None:
-        check_operand_dtype(out.dtype, "out")
+        check_dtype(out.dtype, "out")
         if not (is_floating(out.dtype) or np.can_cast(dtype, out.dtype)):
             raise TypeError(f"out has dtype {out.dtype}; expected one that holds {dtype}")
         dtype = promote(dtype, out.dtype)
     step = MapReduce((x, y), (Node(binary, (), "", (0, 1)),), ((whole, 2),))
-    # The integer dtype of the arithmetic tells the back end to leave it to its library.
-    return Program(np.dtype(np.intp), (Result(whole.shape, dtype),), (step,))
+    return Program(dtype, (Result(whole.shape, dtype),), (step,), by_ufunc=True)

@@ -25,6 +25,11 @@ class Formula:
     parameters: dict[str, float | None] = field(default_factory=dict)  # None: no default
     takes_complex: bool = False
 
+    @property
+    def is_linear(self) -> bool:
+        """Then real arithmetic on each part serves complex data too."""
+        return all(len(derivative) < 2 for derivative in self.derivatives)
+
 
 FROM_VALUE = "value"  # the key of a unary's slope in terms of its value, which z then stands for
 

@@ -6,19 +6,21 @@ from typing import NamedTuple
 from ._activation import Activation
 from ._derivatives import FORMULAS
 from ._dtypes import (
+    arithmetic,
+    check_dtype,
     check_formulas_take,
-    check_operand_dtype,
-    check_product_dtypes,
-    check_result_dtype,
-    check_same_dtype,
+    floating,
+    is_integer,
+    product_dtypes,
     promote,
     real_counterpart,
+    scalar_kind,
+    widened,
 )
 from ._graph import Graph
 from ._matmul import label_product
-from ._product import Labelling, wrong_shape
 from ._program import Call, Contract, DType, Program, Shape, Step, View, views_of
-from ._results import Results
+from ._results import Labelling, Results, wrong_shape
 
 _X, _Y, _BIAS, _RESIDUAL, _ALPHA, _OUT_SCALE, _DOUT, _RESULT, _INTERMEDIATE = range(9)
 
@@ -37,19 +39,20 @@ class Arrangement(NamedTuple):
 class _Layer:
     """The forward computation. Its graph reads the product from the first temporary."""
 
-    def __init__(self, call: Call, arrangement: Arrangement, activation: Activation) -> None:
+    def __init__(self, call: Call, arrangement: Arrangement, activation: Activation | None) -> None:
         self.call = call
         self.dtypes = {slot: a.dtype for slot, a in enumerate(call.operands) if a is not None}
         for slot, dtype in self.dtypes.items():
-            check_operand_dtype(dtype, call.operand_names[slot])
-        check_product_dtypes(self.dtypes[_X], self.dtypes[_Y])
-        scales = [dtype for slot, dtype in self.dtypes.items() if slot in (_ALPHA, _OUT_SCALE)]
-        self.dtype = promote(
-            *(dtype for slot, dtype in self.dtypes.items() if slot < _ALPHA),
-            is_complex=type(call.alpha) is complex or any(dtype.kind == "c" for dtype in scales),
-        )
+            check_dtype(dtype, call.operand_names[slot])
+        self.dtype, self.working = self._result_dtypes(activates=activation is not None)
         self.is_real = self.dtype.kind != "c"
-        check_formulas_take(self.dtype, activation.name)
+        if activation is not None:
+            check_formulas_take(self.dtype, activation.name)
+        self.reshapes = tuple(
+            name
+            for name, shape in arrangement._asdict().items()
+            if name.startswith("reshape") and shape is not None
+        )
 
         self._label(arrangement)
         self.views = [
@@ -63,10 +66,28 @@ class _Layer:
             if slot in self.dtypes:
                 value = graph.apply(function, value, graph.inputs[slot])
         self.value = self.intermediate = value
-        if activation.name != "identity":
+        if activation is not None and activation.name != "identity":
             self.value = graph.apply(activation.name, value, parameters=activation.parameters)
         if _OUT_SCALE in self.dtypes:
             self.value = graph.apply("multiply", self.value, graph.inputs[_OUT_SCALE])
+
+    def _result_dtypes(self, *, activates: bool) -> tuple[DType, DType]:
+        """The default result and the arithmetic. Scales raise only the kind."""
+        factors = [self.dtypes[_X], self.dtypes[_Y]]
+        terms, scales = (
+            [self.dtypes[slot] for slot in slots if slot in self.dtypes]
+            for slots in ((_BIAS, _RESIDUAL), (_ALPHA, _OUT_SCALE))
+        )
+        kinds = {scalar_kind(self.call.alpha), "f" if activates else "b"}
+        kinds |= {"i" if is_integer(d) else "c" if d.kind == "c" else "f" for d in terms + scales}
+        kind = max(kinds, key="bifc".index)
+        if not all(map(is_integer, factors)):
+            return product_dtypes(factors + terms, kind)
+        dtype, working = product_dtypes(factors, kind)
+        if kind == "i" and terms:
+            dtype = promote(dtype, *terms)
+            working = widened(working, dtype) if working.itemsize > dtype.itemsize else dtype
+        return dtype, working
 
     def _label(self, how: Arrangement) -> None:
         shapes = [None if operand is None else operand.shape for operand in self.call.operands]
@@ -120,25 +141,20 @@ class _Layer:
         if self.first_temporary in slots:
             steps.insert(0, self.multiply_into(self.temporary(0)))
         temporaries = max(0, max(slots, default=0) + 1 - self.first_temporary)
-        working = real_counterpart(results.working) if self.is_real else results.working
-        return Program(working, tuple(results.results), tuple(steps), temporaries)
+        program = results.program(steps, temporaries, is_real=self.is_real)
+        return program._replace(reshapes=self.reshapes)
 
 
 def describe_layer(
-    call: Call, arrangement: Arrangement, activation: Activation, out_dtype: DType | None
+    call: Call, arrangement: Arrangement, activation: Activation | None, out_dtype: DType | None
 ) -> Program:
     layer = _Layer(call, arrangement, activation)
-    results = Results(call, layer.dtype, None)
-    dtype = layer.dtype
-    if out_dtype is not None:
-        check_result_dtype(out_dtype, "out_dtype", is_complex=not layer.is_real)
-        if call.outs[0] is not None:
-            check_same_dtype(call.outs[0].dtype, out_dtype)
-        dtype = out_dtype
-    out = results.add(0, layer.out, dtype, layer.is_real)
+    results = Results(call, layer.working)
+    out = results.add(0, layer.out, layer.dtype, layer.is_real, out_dtype, quantises=True)
     outputs = [(out, layer.value)]
     if len(call.outs) == 2:
         saved = real_counterpart(results.working) if layer.is_real else results.working
+        saved = layer.dtype if is_integer(saved) else saved
         outputs.append((results.add(1, layer.whole, saved, layer.is_real), layer.intermediate))
     if outputs == [(out, layer.product)]:
         return layer.program(results, [layer.multiply_into(out)])
@@ -146,10 +162,11 @@ def describe_layer(
 
 
 def describe_layer_grad(
-    call: Call, arrangement: Arrangement, activation: Activation, needs: tuple[bool, ...] | None
+    call: Call,
+    arrangement: Arrangement,
+    activation: Activation | None,
+    needs: tuple[bool, ...] | None,
 ) -> Program:
-    if call.beta and all(out is None for out in call.outs):
-        raise ValueError(f"beta is {call.beta} with no out to scale; expected beta=0 or an out")
     layer = _Layer(call, arrangement, activation)
     graph, dtypes = layer.graph, layer.dtypes
     for name, given in zip(call.out_names, call.outs, strict=True):
@@ -158,7 +175,7 @@ def describe_layer_grad(
                 f"{name} has dtype {given.dtype} and beta is {call.beta}; expected a real array "
                 "to add a real layer's gradient to"
             )
-    results = Results(call, promote(layer.dtype, dtypes[_DOUT]), needs)
+    results = Results(call, arithmetic(floating(layer.dtype, dtypes[_DOUT])), needs)
     dx, dy, dbias, dresidual = (
         results.add_gradient(slot, layer.likes[slot], dtypes[slot], dtypes[slot].kind != "c")
         if slot in dtypes
@@ -166,7 +183,7 @@ def describe_layer_grad(
         for slot in range(_ALPHA)
     )
     gradients = graph.pull_back([(layer.value, graph.inputs[_DOUT])])
-    if _RESULT in dtypes:
+    if _RESULT in dtypes and not is_integer(dtypes[_RESULT]):  # a quantised one gives no slope
         graph.save(layer.value, graph.inputs[_RESULT])
     if _INTERMEDIATE in dtypes:
         graph.save(layer.intermediate, graph.inputs[_INTERMEDIATE])

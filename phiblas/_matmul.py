@@ -4,9 +4,10 @@ from itertools import accumulate, pairwise
 from math import prod
 from operator import mul
 
-from ._dtypes import check_operand_dtype
-from ._product import Labelling, product_program
+from ._dtypes import check_dtype
+from ._product import product_program
 from ._program import Call, DType, Program, Shape
+from ._results import Labelling
 
 _ROW, _COLUMN, _INNER = -1, -2, -3  # batch axes count up from 0, starting with the last
 _MOST_AXES = 64  # NumPy's limit
@@ -83,7 +84,7 @@ def operand_shapes(call: Call, least_rank: int) -> list[Shape]:
     for name, operand in zip("xy", call.operands, strict=False):
         assert operand is not None
         if operand.ndim < least_rank:
-            check_operand_dtype(operand.dtype, name)  # what is no array at all ends up 0-D
+            check_dtype(operand.dtype, name)  # what is no array at all ends up 0-D
             raise ValueError(
                 f"{name} has shape {operand.shape}; expected an array of rank {least_rank} or more"
             )

@@ -13,8 +13,8 @@ Shape = tuple[int, ...]
 class Call(NamedTuple):
     """A call's arrays and scalars; an absent array is None.
 
-    A program is reused for other calls. It may depend on the types of alpha and beta and on
-    whether beta is zero, but not otherwise on their values.
+    A program is reused for other calls. It may depend on the types of alpha and beta, on whether
+    beta is zero and on whether an int is 1, but not otherwise on their values.
     """
 
     operand_names: tuple[str, ...]
@@ -45,7 +45,8 @@ class Contract(NamedTuple):
     """out = alpha * (the sum of a * b over the pairs, and over the labels that out lacks).
 
     If the call gave an `out` for this result, beta times its contents is added. All pairs have
-    the same labels, and with no pairs the sum is zero.
+    the same labels, and with no pairs the sum is zero. Products of two 8-bit integers are summed
+    exactly, whatever the program's dtype.
     """
 
     out: View
@@ -87,21 +88,27 @@ class Layout(NamedTuple):
     aligned: bool
     accumulates: bool  # a result to which beta applies
     shared: bool  # a result that is also an operand, element for element
+    checked: bool  # as in its Result
 
 
 class Result(NamedTuple):
+    """Values are rounded to `dtype` once, half to even. Integers saturate, and take NaN as 0."""
+
     shape: Shape
     dtype: DType
+    checked: bool = False  # a value that would saturate raises OverflowError
 
 
 class Program(NamedTuple):
     """Each result and temporary is written by one step. Only later steps read a temporary, and
     none reads a result."""
 
-    dtype: DType  # of the arithmetic and the temporaries
+    dtype: DType  # of the arithmetic and the temporaries; integers wrap, and bool is logical
     results: tuple[Result | None, ...]  # None if not needed
     steps: tuple[Step, ...]
     temporaries: int = 0
+    by_ufunc: bool = False  # the one step is a binary on integers, with the rules of NumPy's
+    reshapes: tuple[str, ...] = ()  # the options that ask for a reshape through strides
 
 
 def views_of(step: Step) -> list[View]:
@@ -109,6 +116,21 @@ def views_of(step: Step) -> list[View]:
     if isinstance(step, Contract):
         return [step.out, *[view for pair in step.pairs for view in pair]]
     return [*[view for view, _ in step.outputs], *step.inputs]
+
+
+def outputs_of(step: Step) -> list[View]:
+    return [step.out] if isinstance(step, Contract) else [view for view, _ in step.outputs]
+
+
+def has_no_terms(step: Step) -> bool:
+    """Whether its outputs are empty sums, or themselves empty."""
+    if isinstance(step, Contract) and not step.pairs:
+        return True
+    return any([0 in view.shape for view in views_of(step)])
+
+
+def overflow(dtype: DType) -> OverflowError:
+    return OverflowError(f"a sum does not fit in {dtype}; pass out_dtype=np.int64 for larger ones")
 
 
 def replace_views(step: Step, change: Callable[[View], View]) -> Step:

@@ -1,6 +1,14 @@
-"""Prints the CPU's plans."""
+"""Prints plans."""
 
 from typing import Any, NamedTuple
+
+
+class Names(dict[int, str]):
+    def __missing__(self, slot: int) -> str:
+        return f"temporary{slot - len(self)}"
+
+    def listed(self, slots: list[int]) -> str:
+        return ", ".join(self[slot] for slot in slots)
 
 
 class ProductSummary(NamedTuple):
@@ -13,7 +21,23 @@ class ProductSummary(NamedTuple):
     vector_bytes: int
     wide: bool
     splits_sum: bool
-    cycles: float
+
+    def lines(self, names: Names) -> list[str]:
+        kernel = f"BLAS {self.kernel}"
+        if self.tile:
+            kernel = (
+                f"{self.kernel} {self.tile[0]}x{self.tile[1]}, {self.vector_bytes}-byte vectors"
+            )
+        lines = [
+            format_product(self.slots, names),
+            f"  folded: {format_sizes(self.sizes)}",
+            f"  blocks: {format_sizes(self.block)}",
+            f"  kernel: {kernel}",
+        ]
+        if self.wide:
+            shared = ", K shared among threads" if self.splits_sum else ""
+            lines.append(f"  sum: blocks added in 64 bits{shared}")
+        return lines + _packing(self.packed, names)
 
 
 class SweepSummary(NamedTuple):
@@ -25,17 +49,23 @@ class SweepSummary(NamedTuple):
     block: tuple[int, ...]
     formulas: list[tuple[str, str]]  # names and derivatives
     vector_bytes: int
-    cycles: float
     kernel: str = "sweep"
 
-
-class _Names(dict[int, str]):
-    def __missing__(self, slot: int) -> str:
-        return f"temporary{slot - len(self)}"
+    def lines(self, names: Names) -> list[str]:
+        formulas = [f"{name}'{by}" if by else name for name, by in self.formulas]
+        lines = [
+            f"{names.listed(self.outputs)} = map_reduce({names.listed(self.inputs)})",
+            f"  folded: {self.sizes}",
+            f"  blocks: {self.block}",
+            f"  kernel: {', '.join(formulas) or 'copy'}, {self.vector_bytes}-byte vectors",
+        ]
+        if self.summed:
+            lines.append(f"  sum: {names.listed(self.summed)} in 64 bits")
+        return lines + _packing(self.packed, names)
 
 
 def format_plan(plan: Any) -> str:
-    names = _Names(enumerate(plan.names))
+    names = Names(enumerate(plan.names))
     first_result = len(names) - len(plan.program.results)
     copies = [f"{names[slot]} (no strides express its reshape)" for slot in plan.reshaped] + [
         f"{names[first_result + index]} (its out overlaps an operand, or cannot be reshaped)"
@@ -43,52 +73,25 @@ def format_plan(plan: Any) -> str:
     ]
     lines = [
         f"dtype: {plan.program.dtype}",
-        f"operations: {plan.runner.operations:.0f} flops",
+        f"operations: {plan.operations:.0f} flops",
         f"threads: {plan.threads}",
         f"scratch: {plan.scratch_bytes} bytes",
         f"copies: {', '.join(copies) or 'none'}",
     ]
-    if plan.program.temporaries:
-        lines.append(f"slices: {plan.runner.count}, of which the first is shown")
-    for step in plan.steps:
-        is_sweep = isinstance(step, SweepSummary)
-        lines += _format_sweep(step, names) if is_sweep else _format_product(step, names)
-        if step.packed:
-            lines.append(f"  packed by block: {', '.join(names[slot] for slot in step.packed)}")
-    return "\n".join(lines)
+    if plan.slices > 1:
+        lines.append(f"slices: {plan.slices}, of which the first is shown")
+    return "\n".join(lines + [line for step in plan.steps for line in step.lines(names)])
 
 
-def _format_sweep(step: SweepSummary, names: _Names) -> list[str]:
-    inputs, outputs = (", ".join(names[slot] for slot in slots) for slots in step[:2])
-    formulas = [f"{name}'{by}" if by else name for name, by in step.formulas]
-    lines = [
-        f"{outputs} = map_reduce({inputs})",
-        f"  folded: {step.sizes}",
-        f"  blocks: {step.block}",
-        f"  kernel: {', '.join(formulas) or 'copy'}, {step.vector_bytes}-byte vectors",
-    ]
-    if step.summed:
-        lines.append(f"  sum: {', '.join(names[slot] for slot in step.summed)} in double precision")
-    return lines
-
-
-def _format_product(step: ProductSummary, names: _Names) -> list[str]:
-    result, *factors = (names[slot] for slot in step.slots)
+def format_product(slots: list[int], names: Names) -> str:
+    result, *factors = (names[slot] for slot in slots)
     terms = [f"contract({a}, {b})" for a, b in zip(factors[::2], factors[1::2], strict=True)]
-    kernel = f"BLAS {step.kernel}"
-    if step.tile:
-        kernel = f"{step.kernel} {step.tile[0]}x{step.tile[1]}, {step.vector_bytes}-byte vectors"
-    lines = [
-        f"{result} = {' + '.join(terms)}",
-        f"  folded: {_format_sizes(step.sizes)}",
-        f"  blocks: {_format_sizes(step.block)}",
-        f"  kernel: {kernel}",
-    ]
-    if step.wide:
-        shared = ", K shared among threads" if step.splits_sum else ""
-        lines.append(f"  sum: blocks added in double precision{shared}")
-    return lines
+    return f"{result} = {' + '.join(terms)}"
 
 
-def _format_sizes(sizes: tuple[int, ...]) -> str:
+def format_sizes(sizes: tuple[int, ...]) -> str:
     return "batch={} M={} N={} K={}".format(*sizes)
+
+
+def _packing(slots: list[int], names: Names) -> list[str]:
+    return [f"  packed by block: {names.listed(slots)}"] if slots else []

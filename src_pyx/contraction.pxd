@@ -43,6 +43,7 @@ cdef struct Operand:
     Format format
     bint aligned, conjugated
     bint shared  # an output that is also an input, element for element
+    bint checked  # an output that must hold each value
 
 
 # c = alpha * (sum over pairs and K axes of a * b) + beta * c

@@ -54,19 +54,22 @@ cdef class CpuBackend(Backend):
     def adopt_out(self, value, name):
         return as_out(value, name)
 
+    def allocate(self, shape, dtype):
+        return np.empty(shape, dtype)
+
     def plan(self, program, call):
-        if program.dtype.kind in "biu":
-            return UfuncPlan(program, call)
+        if program.by_ufunc:
+            return UfuncPlan(program, call, np)
         return CpuPlan(program, call)
 
-    cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1:
+    cdef object sign(self, Key* key, tuple operands, tuple outs, alpha, beta):
         sign_arrays(key, operands, cnp.NPY_ARRAY_ALIGNED)
         if sign_arrays(key, outs, cnp.NPY_ARRAY_ALIGNED | cnp.NPY_ARRAY_WRITEABLE):
             add_word(key, outs_on_operands(operands, outs))
         add_word(key, get_num_threads())
         if not are_defaults(alpha, beta):
             add_word(key, scalar_class(alpha) << 2 | scalar_class(beta))
-        return True
+        return ()
 
 
 register(np.ndarray, CpuBackend())

@@ -1,8 +1,5 @@
-"""The plan that the CPU runs: it settles the arrays' layouts, and makes and returns the results."""
+"""The plan that the CPU runs: it makes the results, runs the steps and returns them."""
 
-from math import prod
-
-from .._program import Layout, MapReduce, views_of
 from .._report import format_plan
 from .slices import Slices
 
@@ -11,8 +8,8 @@ cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from .overlap cimport NOT_IDENTICAL, outs_on_operands, overlaps_itself
-from .steps cimport Steps, dense_strides
+from .slots cimport Slots
+from .steps cimport Steps
 
 cnp.import_array()
 
@@ -61,85 +58,24 @@ cdef object as_returned(result, out):
     return result if result.ndim else result[()]
 
 
-def check_out(cnp.ndarray out, str name):
-    if not cnp.PyArray_ISWRITEABLE(out):
-        raise ValueError(f"{name} is read-only; expected a writable array")
-    if overlaps_itself(out):
-        raise ValueError(
-            f"{name} overlaps itself, with shape {(<object>out).shape} and strides "
-            f"{(<object>out).strides}; expected separate elements"
-        )
-
-
-cdef object strides_as(cnp.ndarray array, tuple shape):
-    """The array's strides in this shape, or None if it would take a copy."""
-    viewed = <object>array
-    try:
-        return (viewed if viewed.shape == shape else viewed.reshape(shape, copy=False)).strides
-    except ValueError:
-        return None
-
-
-cdef object dense_layout(dtype, tuple shape, bint accumulates=False):
-    return Layout(dtype, dense_strides(shape, dtype.itemsize), True, accumulates, False)
-
-
-cdef bint works_in_place(program, result) except -1:
-    """Whether this result's block is written only after the same block of each operand is read."""
-    step = program.steps[0] if len(program.steps) == 1 else None
-    return (
-        type(step) is MapReduce
-        and len(step.outputs) <= 2
-        and all([register >= len(step.inputs) for _, register in step.outputs])
-        and max([prod(view.shape) for view in views_of(step)]) == prod(result.shape)
-    )
-
-
 @cython.final
 cdef class CpuPlan(Plan):
     def __init__(self, program, call):
-        cdef tuple operands = call.operands, results = program.results
-        cdef Py_ssize_t overlaps = outs_on_operands(operands, call.outs), slot
-        cdef Py_ssize_t temporaries = len(operands) + len(results)
-        cdef dict shapes = {v.slot: v.shape for step in program.steps for v in views_of(step)}
-        cdef list layouts = [None] * (temporaries + program.temporaries)
+        cdef tuple results = program.results
+        cdef Py_ssize_t temporaries = len(call.operands) + len(results)
+        cdef Slots slots = Slots(program, call)
+        cdef list layouts = slots.layouts
         self.program = program
         self.names = call.operand_names + call.result_names
-        self.reshaped, self.staged = [], []
-        for slot, shape in shapes.items():
-            if slot >= temporaries:
-                layouts[slot] = dense_layout(program.dtype, shape)
-            elif slot >= len(operands):
-                layouts[slot] = self.result_layout(call, slot - len(operands), shape, overlaps)
-            elif (strides := strides_as(operands[slot], shape)) is None:
-                self.reshaped.append(slot)
-                layouts[slot] = dense_layout(operands[slot].dtype, shape)
-            else:
-                aligned = cnp.PyArray_ISALIGNED(<cnp.ndarray>operands[slot])
-                layouts[slot] = Layout(operands[slot].dtype, strides, aligned, False, False)
+        self.reshaped, self.staged = slots.reshaped, slots.staged
         if program.temporaries:
             self.runner = Slices(
                 program.steps, program.dtype, layouts, temporaries, call.alpha, call.beta
             )
         else:
             self.runner = Steps(program.steps, program.dtype, layouts, call.alpha, call.beta)
-        self.allocations = [None if result is None else Allocation(*result) for result in results]
+        self.allocations = [result and Allocation(result.shape, result.dtype) for result in results]
         self.returns_scalars = any([result is not None and not result.shape for result in results])
-
-    cdef object result_layout(self, call, Py_ssize_t index, tuple shape, Py_ssize_t overlaps):
-        result, out = self.program.results[index], call.outs[index]
-        if out is None:
-            return dense_layout(result.dtype, shape)
-        check_out(out, call.out_names[index])
-        strides = strides_as(out, shape)
-        cdef bint shared = overlaps >> index & 1
-        if strides is None or shared and (
-            overlaps >> index & NOT_IDENTICAL or not works_in_place(self.program, result)
-        ):
-            self.staged.append(index)
-            return dense_layout(result.dtype, shape, call.beta != 0)
-        aligned = cnp.PyArray_ISALIGNED(<cnp.ndarray>out)
-        return Layout(result.dtype, strides, aligned, call.beta != 0, shared)
 
     cpdef tuple run(self, tuple operands, tuple outs, alpha, beta):
         cdef Py_ssize_t count = len(operands), i
@@ -170,6 +106,14 @@ cdef class CpuPlan(Plan):
         if self.staged or self.returns_scalars:
             return tuple([as_returned(results[i], outs[i]) for i in range(len(outs))])
         return results
+
+    @property
+    def operations(self):
+        return self.runner.operations
+
+    @property
+    def slices(self):
+        return self.runner.count if self.program.temporaries else 1
 
     @property
     def threads(self):

@@ -4,8 +4,8 @@ from .plan_cache cimport Key
 cdef class Operation:
     cdef readonly object describe
     cdef readonly tuple operand_names, result_names, out_names, no_outs
-    cdef bint converts_integers
-    cdef readonly Py_ssize_t required  # a bit for each operand that cannot be None
+    cdef object beside
+    cdef tuple required  # for each operand, whether it cannot be None
 
 
 cdef class Request:
@@ -19,7 +19,7 @@ cdef class Plan:
 
 
 cdef class Backend:
-    cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1
+    cdef object sign(self, Key* key, tuple operands, tuple outs, alpha, beta)
 
 
 cdef inline bint are_defaults(alpha, beta) noexcept:

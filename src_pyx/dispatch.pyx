@@ -1,10 +1,12 @@
 """The dispatch table: from a call's arrays to their back end, and to the plan that it runs."""
 
+from functools import lru_cache
+from importlib import import_module
 from threading import get_ident
 
 import numpy as np
 
-from .._dtypes import as_scalar, floating, number_beside
+from .._dtypes import as_scalar, number_beside, promote
 from .._program import Call
 
 cimport cython
@@ -15,19 +17,27 @@ from .plan_cache cimport add_word, find_plan, store_plan
 # By thread, a list that takes the next plan instead of its being run.
 cdef dict explaining = {}
 cdef dict backends = {}
+# The modules that add a row when they are imported, by the array type that calls for it.
+cdef dict deferred = {
+    ("cupy", "ndarray"): "phiblas._cupy.backend",
+    ("dask", "Array"): "phiblas._dask.backend",
+}
 cdef object ndarray = np.ndarray
 cdef Backend numpy_backend
 
 
 @cython.final
 cdef class Operation:
-    """A public function: `describe(call, *options)` checks a call and returns its Program."""
+    """A public function: `describe(call, *options)` checks a call and returns its Program.
 
-    def __init__(self, describe, operand_names, required, result_names, converts_integers=False):
-        self.converts_integers = converts_integers  # before a Python number takes their precision
-        self.describe = describe
+    A Python number among the operands gets the precision of `beside(*the first two's dtypes)`.
+    """
+
+    def __init__(self, describe, operand_names, required, result_names, beside=promote):
+        self.describe, self.beside = describe, beside
         self.operand_names = operand_names
-        self.required = sum([1 << operand_names.index(name) for name in required])
+        required = set(required)
+        self.required = tuple([name in required for name in operand_names])
         self.result_names = result_names
         self.out_names = ("out",) if result_names[0] == "out" else tuple(
             [f"out[{index}]" for index in range(len(result_names))]
@@ -41,8 +51,11 @@ cdef class Operation:
 cdef class Request:
     """An operation with its options, which are hashable. The usual ones are made only once."""
 
-    def __eq__(self, Request other):
-        return self.operation is other.operation and self.options == other.options
+    def __eq__(self, other):
+        return (
+            type(other) is Request and self.operation is (<Request>other).operation
+            and self.options == (<Request>other).options
+        )
 
 
 cdef Request request(Operation operation, tuple options):
@@ -71,13 +84,24 @@ cdef class Backend:
         """Return an array of this back end that writes into `value`, or raise TypeError."""
         raise NotImplementedError
 
+    def allocate(self, shape, dtype):
+        """Return a new array that slices can be written into, or raise TypeError."""
+        raise NotImplementedError
+
     def plan(self, program, call):
         """Return the Plan that runs all steps of `program`."""
         raise NotImplementedError
 
-    cdef bint sign(self, Key* key, tuple operands, tuple outs, alpha, beta) except -1:
-        """Add all that plans depend on to the key and return True, to have them cached."""
-        return False
+    def signature(self, operands, outs, alpha, beta):
+        """Return a hashable of all that plans depend on, to have them cached; or else None."""
+
+    cdef object sign(self, Key* key, tuple operands, tuple outs, alpha, beta):
+        """Add what can be to the key, and return the rest of the signature."""
+        signature = self.signature(operands, outs, alpha, beta)
+        if signature is None:
+            return None
+        add_word(key, hash(signature))
+        return self, signature
 
 
 def register(array_type, Backend backend not None):
@@ -95,15 +119,21 @@ cdef Backend choose_backend(list operands):
     """The first back end other than NumPy's decides what to make of the other operands."""
     for operand in operands:
         for base in type(operand).__mro__:
+            if base not in backends:
+                module = deferred.get((base.__module__.partition(".")[0], base.__name__))
+                if module is not None:
+                    import_module(module)
             if backends.get(base, numpy_backend) is not numpy_backend:
                 return backends[base]
     return numpy_backend
 
 
-cdef inline bint all_plain(tuple values, Py_ssize_t required) noexcept:
+cdef inline bint all_plain(tuple values, tuple required) noexcept:
     cdef Py_ssize_t i
     for i in range(len(values)):
-        if type(values[i]) is not ndarray and (required >> i & 1 or values[i] is not None):
+        if type(values[i]) is not ndarray and (
+            values[i] is not None or required is not None and required[i] is True
+        ):
             return False
     return True
 
@@ -116,18 +146,16 @@ cdef tuple adopt_operands(Backend backend, Operation operation, list values):
     cdef list numbers = []
     cdef Py_ssize_t i
     for i, value in enumerate(values):
-        if value is None and operation.required >> i & 1:
+        if value is None and operation.required[i]:
             raise TypeError(f"{operation.operand_names[i]} is None; expected an array")
         if is_python_number(value):
             numbers.append(i)
         elif value is not None and not (backend is numpy_backend and type(value) is ndarray):
             values[i] = backend.adopt(value, operation.operand_names[i])
     dtypes = [value.dtype for value in values[:2] if hasattr(value, "dtype")] if numbers else []
-    if operation.converts_integers:
-        dtypes = [floating(dtype) for dtype in dtypes if dtype.kind in "biufc"]
     for i in numbers:
         name = operation.operand_names[i]
-        values[i] = backend.adopt(number_beside(values[i], dtypes, name), name)
+        values[i] = backend.adopt(number_beside(values[i], dtypes, operation.beside, name), name)
     return tuple(values)
 
 
@@ -138,8 +166,8 @@ cdef tuple adopt_outs(Backend backend, Operation operation, tuple outs):
     ])
 
 
-cdef inline int scalar_kind(value) noexcept:
-    return (type(value) is float) + 2 * (type(value) is complex)
+cdef inline int scalar_kind(value) except -1:
+    return 1 if type(value) is float else 2 if type(value) is complex else 3 * (value != 1)
 
 
 cdef Plan plan_for(
@@ -157,8 +185,9 @@ cdef Plan plan_for(
     for i in range(len(conjugated)):
         if conjugated[i] is True:
             add_word(&key, -1 - i)
-    cdef bint cached = backend.sign(&key, operands, outs, alpha, beta)
-    plan = find_plan(&key, request) if cached else None
+    cdef tuple signature = backend.sign(&key, operands, outs, alpha, beta)
+    owner = (request, signature) if signature else request
+    plan = None if signature is None else find_plan(&key, owner)
     if plan is not None:
         return <Plan>plan
 
@@ -168,8 +197,8 @@ cdef Plan plan_for(
         operation.result_names, operation.out_names, outs, alpha, beta,
     ))
     plan = <Plan?>backend.plan(operation.describe(call, *request.options), call)
-    if cached:
-        store_plan(&key, request, plan)
+    if signature is not None:
+        store_plan(&key, owner, plan)
     return <Plan>plan
 
 
@@ -179,7 +208,7 @@ cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
     cdef tuple targets = outs, conjugated = ()
     cdef list values
     plans = explaining.pop(get_ident(), None) if explaining else None
-    if not (all_plain(operands, request.operation.required) and all_plain(outs, 0)):
+    if not (all_plain(operands, request.operation.required) and all_plain(outs, None)):
         values = [(<Conjugate>v).array if type(v) is Conjugate else v for v in operands]
         conjugated = tuple([type(v) is Conjugate and (<Conjugate>v).conjugated for v in operands])
         backend = choose_backend(values)
@@ -199,6 +228,22 @@ cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
     return tuple([
         result if result is None or out is None else out for result, out in zip(results, outs)
     ])
+
+
+def given_program(call, program):
+    return program
+
+
+@lru_cache(maxsize=64)
+def operation_with(operands, results):
+    names = tuple([f"operand{index}" for index in range(operands)])
+    return Operation(given_program, names, (), tuple([f"result{i}" for i in range(results)]))
+
+
+def run_program(program, tuple operands, tuple outs=None, alpha=1, beta=0):
+    """Run a program on the back end of these arrays, and return a tuple of its results."""
+    cdef Operation operation = operation_with(len(operands), len(program.results))
+    return dispatch(request(operation, (program,)), operands, outs or operation.no_outs, alpha, beta)
 
 
 def plan_of(function, tuple args, dict kwargs):

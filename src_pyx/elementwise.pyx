@@ -2,6 +2,7 @@
 
 from .._activation import as_binary, as_functors
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
+from .._dtypes import floating
 from .._elementwise import describe_elementwise
 
 from .arguments cimport backward, forward, needed, one_each, truth, whole
@@ -10,12 +11,13 @@ from .dispatch cimport Operation, Request, dispatch, request
 cdef tuple PAIR = ("x", "y"), FIRST = (*PAIR, "dout"), SECOND = (*FIRST, "ddx", "ddy")
 cdef object describe = describe_elementwise
 cdef Operation FORWARD = Operation(describe, PAIR, PAIR, ("out",))
-cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, True)
-cdef Operation DOUBLE_GRAD = Operation(describe, SECOND, FIRST, DoubleGradients._fields, True)
-cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), True)
-cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), True)
+cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, floating)
+cdef Operation DOUBLE_GRAD = Operation(describe, SECOND, FIRST, DoubleGradients._fields, floating)
+cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), floating)
+cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), floating)
 cdef Operation FUSED_GRAD = Operation(
-    describe, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields, True
+    describe, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields,
+    floating,
 )
 
 # Functors given by name, already parsed. Only valid ones get here, so there are few.

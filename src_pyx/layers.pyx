@@ -4,19 +4,30 @@ import numpy as np
 
 from .._activation import as_activation
 from .._derivatives import LayerGradients
-from .._dtypes import as_scalar
+from .._dtypes import as_scalar, product_dtypes
 from .._fused_matmul import Arrangement, describe_layer, describe_layer_grad
 
 from .arguments cimport as_dtype, backward, forward, needed, one_each, truth, whole
 from .dispatch cimport Operation, dispatch, request
 
-cdef tuple OPERANDS = ("x", "y", "bias", "residual", "alpha", "out_scale")
-cdef Operation LAYER = Operation(describe_layer, OPERANDS, ("x", "y"), ("out",))
-cdef Operation SAVING = Operation(describe_layer, OPERANDS, ("x", "y"), ("result", "intermediate"))
-cdef Operation GRAD = Operation(
-    describe_layer_grad, (*OPERANDS, "dout", "result", "intermediate"), ("x", "y", "dout"),
-    LayerGradients._fields,
+
+def of_product(*dtypes):
+    return product_dtypes(dtypes)[0]
+
+
+cdef tuple PAIR = ("x", "y"), OPERANDS = (*PAIR, "bias", "residual", "alpha", "out_scale")
+cdef Operation LAYER = Operation(describe_layer, OPERANDS, PAIR, ("out",), of_product)
+cdef Operation SAVING = Operation(
+    describe_layer, OPERANDS, PAIR, ("result", "intermediate"), of_product
 )
+cdef Operation GRAD = Operation(
+    describe_layer_grad, (*OPERANDS, "dout", "result", "intermediate"), (*PAIR, "dout"),
+    LayerGradients._fields, of_product,
+)
+
+
+cdef inline object optional(activation):
+    return None if activation is None else as_activation(activation)
 
 
 cdef object integers(values, str name):
@@ -44,14 +55,15 @@ cdef inline bint is_array(value) except -1:
 
 cdef tuple scales(alpha, out_scale):
     """The call's scalar alpha, then alpha and out_scale as operands where they are such."""
-    if not is_array(out_scale):
-        if type(out_scale) is not int:
-            out_scale = as_scalar(out_scale, "out_scale")
-        if out_scale == 1 and type(out_scale) is not complex:
-            out_scale = None
-        else:
-            out_scale = np.asarray(as_scalar(out_scale, "out_scale"))
-    return (1, alpha, out_scale) if is_array(alpha) else (alpha, None, out_scale)
+    alpha, alphas = (1, alpha) if is_array(alpha) else (alpha, None)
+    if is_array(out_scale):
+        return alpha, alphas, out_scale
+    if type(out_scale) is int and out_scale == 1:
+        return alpha, alphas, None
+    out_scale = as_scalar(out_scale, "out_scale")
+    if out_scale == 1 and type(out_scale) is not complex:
+        return as_scalar(alpha, "alpha") * out_scale, alphas, None  # 1.0 makes integers floating
+    return alpha, alphas, np.asarray(out_scale if abs(out_scale) < 2.0 ** 63 else out_scale * 1.0)
 
 
 def fused_matmul(
@@ -87,7 +99,7 @@ def fused_matmul(
     how = arrange(
         transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out
     )
-    options = (how, as_activation(activation), as_dtype(out_dtype))
+    options = (how, optional(activation), as_dtype(out_dtype))
     alpha, alphas, out_scales = scales(alpha, out_scale)
     operands = (x, y, bias, residual, alphas, out_scales)
     if not truth(save_intermediate, "save_intermediate"):
@@ -120,7 +132,7 @@ def fused_matmul_grad(
     how = arrange(
         transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out
     )
-    options = (how, as_activation(activation), needed(needs, GRAD))
+    options = (how, optional(activation), needed(needs, GRAD))
     alpha, alphas, out_scales = scales(alpha, out_scale)
     operands = (x, y, bias, residual, alphas, out_scales, dout, result, intermediate)
     return backward(request(GRAD, options), LayerGradients, operands, out, alpha, beta)

@@ -1,11 +1,15 @@
 """Turns a step's labelled axes into sizes, roles and strides."""
 
+from .._dtypes import real_counterpart
+from .._program import Contract
+
 from libc.string cimport memmove, memset
 
 from .contraction cimport (
-    A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude, side_of,
+    A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude,
+    operand_count, side_of,
 )
-from .conversion cimport format_of
+from .conversion cimport Format, format_of
 from .sweep cimport Stream
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows
@@ -24,7 +28,7 @@ cdef int add_array(Space* space, Operand* described, view, list layouts) except 
     cdef tuple shape, labels, strides
     cdef bint conjugated
     slot, shape, labels, conjugated, _ = view
-    dtype, strides, described.aligned, _, described.shared = layouts[slot]
+    dtype, strides, described.aligned, _, described.shared, described.checked = layouts[slot]
     described.slot = slot
     described.format = format_of(dtype)
     described.conjugated = conjugated and described.format.parts == 2
@@ -121,7 +125,46 @@ cdef double count_points(const Space* space, out) except -1:
     return points
 
 
-cdef double lower_contract(Contraction* contraction, step, dtype, list layouts) except -1:
+cdef void split_complex_numbers(Contraction* contraction, Space* space) noexcept nogil:
+    """Make a real contraction of one with a real side, or of which only the real part is kept.
+
+    The two parts of a number become one more axis, which halves the arithmetic.
+    """
+    cdef Operand* operands = contraction.operands
+    cdef int[3] complexes = [0, 0, 0]
+    cdef int operand, conjugates = 0, dots = 0, sides
+    for operand in range(space.arrays):
+        complexes[side_of(operand)] += operands[operand].format.parts - 1
+        conjugates += operands[operand].conjugated
+        if side_of(operand) == A:
+            dots += operands[operand].conjugated != operands[operand + 1].conjugated
+    cdef bint has_real_side = complexes[A] == 0 or complexes[B] == 0
+    if contraction.keeps_real_part or complexes[A] + complexes[B] == 0:
+        if complexes[C] and contraction.accumulates:
+            return
+        if not has_real_side and not complexes[A] == complexes[B] == dots == contraction.pairs:
+            return
+        sides = 0 if has_real_side else 1 << A | 1 << B
+    elif has_real_side and complexes[A] + complexes[B] == contraction.pairs and not conjugates:
+        sides = 1 << C | 1 << (A if complexes[A] else B)
+    else:
+        return
+
+    cdef Axis* parts = space.axes + space.rank
+    memset(parts, 0, sizeof(Axis))
+    for operand in range(space.arrays):
+        if sides >> side_of(operand) & 1:
+            parts.strides[operand] = operands[operand].format.part_bytes
+        if operand or sides >> C & 1:
+            operands[operand].format.parts, operands[operand].conjugated = 1, False
+    parts.size, space.sides[space.rank] = 2, sides
+    space.rank += sides != 0
+    contraction.format.parts, contraction.keeps_real_part = 1, False
+
+
+cdef double lower_contract(
+    Contraction* contraction, step, dtype, list layouts, bint real_scalars
+) except -1:
     """Describe a step with no empty axis, and return how many products it adds up."""
     cdef Space space
     cdef tuple pairs
@@ -139,6 +182,10 @@ cdef double lower_contract(Contraction* contraction, step, dtype, list layouts) 
             add_input(&space, contraction.operands + space.arrays, view, layouts)
 
     cdef double products = contraction.pairs * count_points(&space, out)
+    index = space.rank
+    if contraction.format.parts == 2 and real_scalars:
+        split_complex_numbers(contraction, &space)
+        products *= 1 + space.rank - index
     for index in range(space.rank):
         assign_role(space.axes + index, space.sides[index], space.arrays)
     sort_and_merge(&space)
@@ -168,3 +215,43 @@ cdef double lower_map_reduce(Sweep* sweep, step, dtype, list layouts) except -1:
     sort_and_merge(&space)
     sweep.rank, sweep.stream_count = space.rank, space.arrays
     return points * len(step.nodes)
+
+
+cdef object dtype_in(Format format, dtype):
+    return dtype if format.parts == 2 else real_counterpart(dtype)
+
+
+cdef tuple as_tuple(const Operand* operand, list layouts, bint keeps_real_part):
+    layout = layouts[operand.slot]
+    return (
+        operand.slot, dtype_in(operand.format, layout.dtype), operand.conjugated,
+        keeps_real_part, layout.accumulates, layout.checked,
+    )
+
+
+cdef list listed(const Axis* axes, int rank, int arrays):
+    return [
+        (axes[i].size, axes[i].role, tuple([axes[i].strides[j] for j in range(arrays)]))
+        for i in range(rank)
+    ]
+
+
+def fold(step, dtype, list layouts, bint real_scalars):
+    """The same lowering for a back end in Python: the dtype, the arrays and the merged axes."""
+    cdef Contraction contraction
+    cdef Sweep sweep
+    cdef int i
+    if type(step) is Contract:
+        lower_contract(&contraction, step, dtype, layouts, real_scalars)
+        return dtype_in(contraction.format, dtype), [
+            as_tuple(contraction.operands + i, layouts, i == 0 and contraction.keeps_real_part)
+            for i in range(operand_count(&contraction))
+        ], listed(contraction.axes, contraction.rank, operand_count(&contraction))
+    lower_map_reduce(&sweep, step, dtype, layouts)
+    return dtype, [
+        as_tuple(
+            &sweep.streams[i].operand, layouts,
+            i >= sweep.inputs and sweep.streams[i].keeps_real_part,
+        )
+        for i in range(sweep.stream_count)
+    ], listed(sweep.axes, sweep.rank, sweep.stream_count)

@@ -44,7 +44,7 @@ cdef bint is_identical(cnp.ndarray a, cnp.ndarray b) except -1:
     )
 
 
-cdef Py_ssize_t outs_on_operands(tuple operands, tuple outs) except -1:
+cpdef Py_ssize_t outs_on_operands(tuple operands, tuple outs) except -1:
     """A bit for each out that may overlap an operand, and a higher one unless it is that operand.
 
     Outs that overlap each other are refused.

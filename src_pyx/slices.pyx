@@ -5,14 +5,15 @@ from math import prod
 
 import numpy as np
 
-from .._program import Layout, MapReduce, replace_views, views_of
+from .._program import MapReduce, replace_views, views_of
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
 from .contraction cimport ceiling
 from .scratch cimport Scratch, borrow, give_back
-from .steps cimport Runner, Steps, dense_strides
+from .slots cimport dense_layout
+from .steps cimport Runner, Steps
 from .threads cimport get_num_threads
 from .tuning cimport (
     BLOCKS_IN_SINGLE, CACHE_LINE, LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, TEMPORARY_BYTES,
@@ -127,7 +128,7 @@ cdef class Slices(Runner):
         ]
 
     cdef reserve(self, Py_ssize_t slot, tuple shape, dtype):
-        self.layouts[slot] = Layout(dtype, dense_strides(shape, dtype.itemsize), True, False, False)
+        self.layouts[slot] = dense_layout(dtype, shape)
         self.offsets[slot] = self.own_bytes
         self.own_bytes += ceiling(prod(shape) * dtype.itemsize, CACHE_LINE) * CACHE_LINE
 

@@ -20,4 +20,3 @@ cdef class Steps(Runner):
 
 
 cdef int scalar_class(scalar) except -1
-cdef tuple dense_strides(tuple shape, Py_ssize_t itemsize)

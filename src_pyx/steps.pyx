@@ -4,7 +4,9 @@ from math import prod
 
 import numpy as np
 
-from .._program import Contract, Layout, MapReduce, View, keep_outputs, views_of
+from .._program import (
+    Contract, Layout, MapReduce, View, has_no_terms, keep_outputs, outputs_of, views_of,
+)
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -26,7 +28,7 @@ cdef enum:
     UNUSUAL
 
 cdef double ZERO = 0
-cdef object ZERO_LAYOUT = Layout(np.dtype(np.float64), (), True, False, False)
+cdef object ZERO_LAYOUT = Layout(np.dtype(np.float64), (), True, False, False, False)
 
 
 cdef inline int read_scalar(double* parts, scalar) except -1:
@@ -52,20 +54,10 @@ cdef int scalar_class(scalar) except -1:
     return IS_ONE if parts[0] == 1 else USUAL
 
 
-cdef tuple dense_strides(tuple shape, Py_ssize_t itemsize):
-    cdef list strides = []
-    stride = <object>itemsize
-    for size in reversed(shape):
-        strides.append(stride)
-        stride *= size
-    return tuple(reversed(strides))
-
-
 cdef list runnable(step, int zero_slot):
     """The steps that do this one's work: none has an empty axis, or two large sums."""
-    outs = [step.out] if type(step) is Contract else [out for out, _ in step.outputs]
-    views = views_of(step)
-    if len(views) == len(outs) or any([0 in view.shape for view in views]):
+    outs, views = outputs_of(step), views_of(step)
+    if has_no_terms(step):
         zero = View(zero_slot, (), (), False, False)
         return [MapReduce((zero,), (), ((out, 0),)) for out in outs if 0 not in out.shape]
     if len(outs) == 1:
@@ -117,7 +109,9 @@ cdef class Steps(Runner):
 
     cdef int add_contract(self, step, dtype, list layouts, alpha, beta, limit) except -1:
         cdef Nest* nest = self.schedule.nests + self.schedule.nest_count
-        cdef double products = lower_contract(&nest.contraction, step, dtype, layouts)
+        cdef double products = lower_contract(
+            &nest.contraction, step, dtype, layouts, complex not in (type(alpha), type(beta))
+        )
         self.operations += products * (8 if nest.contraction.format.parts == 2 else 2)
         nest.contraction.scales = scalar_class(alpha) != IS_ONE
         nest.contraction.unusual_scalars = scalar_class(alpha) == UNUSUAL or (

@@ -37,7 +37,6 @@ cdef object summarise_nest(const Nest* nest):
         vector_bytes=nest.route.kernels.vector_bytes,
         wide=nest.route.output == WIDE,
         splits_sum=nest.splits_sum,
-        cycles=nest.route.cycles,
     )
 
 
@@ -54,5 +53,4 @@ cdef object summarise_sweep(const Sweep* sweep, step):
         block=tuple([sweep.blocks[index] for index in range(sweep.rank - 1, -1, -1)]),
         formulas=[(node.function, node.derivative) for node in step.nodes],
         vector_bytes=sweep.kernels.vector_bytes,
-        cycles=sweep.cycles,
     )

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from mirrors import mirror_for
 
 import phiblas as pb
-from phiblas._native import isa, plan_cache, routing
+from phiblas._native import dispatch, isa, plan_cache, routing
 
 settings.register_profile(
     "seeded",
@@ -13,6 +15,36 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=10_000)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-gpu", action="store_true", help="run the CuPy back end's kernels on the CPU"
+    )
+
+
+def pytest_collection_modifyitems(items):
+    """Another back end runs a test once, not for each setting of the CPU's engine."""
+    firsts = {"instruction_set": isa.available()[0], "kernel": None, "threads": 1}
+
+    def is_wanted(item):
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        return given.get("backend", "numpy") == "numpy" or (
+            not item.get_closest_marker("cpu_only")
+            and all(given.get(name, first) == first for name, first in firsts.items())
+        )
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(params=["numpy", "cupy"])
+def backend(request):
+    """Sends the test's NumPy arrays through each back end, and brings the results back."""
+    cpu = dispatch.registered()[np.ndarray]
+    if request.param != "numpy":
+        dispatch.register(np.ndarray, mirror_for(request.param, request.config))
+    yield request.param
+    dispatch.register(np.ndarray, cpu)
 
 
 @pytest.fixture(params=isa.available())

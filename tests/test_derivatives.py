@@ -13,6 +13,7 @@ from reference import FUNCTIONS
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
 kinds = st.sampled_from([np.float64, np.complex128])
 
 

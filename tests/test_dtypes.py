@@ -10,6 +10,7 @@ from reference import assert_close, expected
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
 SINGLE = np.ones((2, 2), np.float32)
 
 

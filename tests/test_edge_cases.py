@@ -9,7 +9,7 @@ from reference import check
 
 import phiblas as pb
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = pytest.mark.usefixtures("backend", "kernel")
 
 A = np.array([[1.0, 2.0], [3.0, 4.0]])
 A.flags.writeable = False
@@ -106,6 +106,7 @@ def test_broadcast_vector():
     assert_array_equal(pb.matmul(A, np.broadcast_to(3.0, (2,))), [9, 21])
 
 
+@pytest.mark.cpu_only
 def test_rows_more_than_two_to_the_31_elements_apart(tmp_path):
     distance = 2**31 + 8
     line = np.memmap(tmp_path / "sparse", np.float64, "w+", shape=distance + 2)

@@ -18,6 +18,7 @@ from test_routes import at_page_edge
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
 ARITHMETIC = BINARIES[:4]
 
 
@@ -106,6 +107,7 @@ def test_many_blocks(instruction_set, threads, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.cpu_only
 def test_loops_stay_inside_their_arrays(instruction_set, dtype):
     for rows, length, at_end in itertools.product((1, 2, 5), range(1, 20), (True, False)):
         for y_shape in ((rows, length), (1, length), (rows, 1), (1, 1)):
@@ -278,6 +280,7 @@ def test_bias_gradients_do_not_drift(threads, bias):
         assert_allclose(dy, np.full(bias, count * value), rtol=0 if value == 1 else 1e-5)
 
 
+@pytest.mark.cpu_only
 def test_a_gradient_makes_no_full_size_temporary(threads):
     x, y = np.ones((6, 1, 500_000)), np.ones((1, 6, 500_000))
     dout = np.broadcast_to(1.0, (6, 6, 500_000))

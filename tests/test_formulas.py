@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import phiblas as pb
 from phiblas._formulas import FORMULAS
-from phiblas._native.cpu_plan import CpuPlan
-from phiblas._program import Call, MapReduce, Node, Program, Result, View
+from phiblas._native.dispatch import run_program
+from phiblas._program import MapReduce, Node, Program, Result, View
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("backend", "instruction_set")
 precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 every_unary = pytest.mark.parametrize("unary", UNARIES, ids=repr)
 
@@ -120,8 +120,7 @@ def derivative_kernel(name, parameters, derivative, arguments):
     node = Node(name, parameters, derivative, tuple(range(len(operands))))
     step = MapReduce(tuple(inputs), (node,), ((out, len(operands)),))
     program = Program(operands[0].dtype, (Result(out.shape, operands[0].dtype),), (step,))
-    call = Call(("",) * len(operands), operands, (), ("out",), ("out",), (None,), 1, 0)
-    return CpuPlan(program, call).run(operands, (None,), 1, 0)[0]
+    return run_program(program, operands)[0]
 
 
 @every_unary

@@ -13,6 +13,8 @@ from test_memory import LIMIT, traced
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 def assert_near(found, wanted):
     assert found.shape == wanted.shape
@@ -166,14 +168,14 @@ def test_a_real_gradient_is_not_added_to_a_complex_out():
         pb.fused_matmul_grad(one, one, one, beta=1, out=(1j * one, None, None, None))
 
 
-def test_long_sums_and_memory(threads):
+def test_long_sums_and_memory(backend, threads):
     rows = 10**7
     x, y = np.ones((rows, 2), np.float32), np.ones((2, 8), np.float32)
     dout = np.broadcast_to(np.float32(1 / 3), (rows, 8))
     options = {"bias": y[0], "activation": "relu", "needs": (False, True, True, False)}
     (_, dy, dbias, _), peak = traced(lambda: pb.fused_matmul_grad(x, y, dout, **options))
     assert_allclose([*dy, dbias], rows / 3, rtol=1e-5)
-    assert peak < LIMIT * threads
+    assert peak < LIMIT * threads or backend != "numpy"
 
 
 @pytest.mark.parametrize(

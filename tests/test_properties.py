@@ -18,6 +18,7 @@ from reference import (
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
 every_order = pytest.mark.parametrize("order", range(4))
 real_factors = st.sampled_from([1, 0, -1, 2, 0.375, np.float64(3), np.float32(-0.5)])
 complex_factors = real_factors | st.sampled_from([1j, 2 - 0.5j, np.complex128(3)])

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import phiblas as pb
 
+pytestmark = pytest.mark.usefixtures("backend")
 SQUARE = np.ones((2, 2))
 MASKED = np.ma.array(SQUARE, mask=[[0, 1], [0, 0]])
 
@@ -52,8 +53,6 @@ def huge(*shape):
         ({"x": SQUARE.astype(object)}, TypeError, "x has dtype object; expected .*float32"),
         ({"x": SQUARE.astype("m8[s]")}, TypeError, "x has dtype timedelta64"),
         ({"x": SQUARE.astype(np.longdouble)}, TypeError, "x has dtype"),
-        ({"x": SQUARE.astype(np.float16)}, TypeError, "x has dtype float16"),
-        ({"x": np.eye(2, dtype=int), "y": [[1, 2], [3, 4]]}, TypeError, "at least one"),
         ({"x": SQUARE * 1j}, TypeError, "out has dtype float64, which would drop"),
         ({"alpha": 1j}, TypeError, "imaginary part"),
         ({"x": [1.0, np.ma.masked]}, TypeError, "x is a masked array"),
@@ -81,7 +80,7 @@ def test_matmul(changes, error, message):
 @pytest.mark.parametrize(
     ("out", "error", "message"),
     [
-        (None, ValueError, "beta is 1.0 with no out"),
+        (None, ValueError, "beta is 1 with no out"),
         (SQUARE.tolist(), TypeError, "out is of type list"),
         (MASKED, TypeError, "out is a masked array"),
         (np.ones((2, 2), int), TypeError, "out has dtype int64"),
@@ -168,6 +167,7 @@ def test_conj_and_adjoint():
 
 
 @pytest.mark.parametrize(("n", "error"), [(0, ValueError), (10**6, ValueError), (1.0, TypeError)])
+@pytest.mark.cpu_only
 def test_thread_counts(n, error):
     before = pb.get_num_threads()
     with pytest.raises(error, match=r"^n "):

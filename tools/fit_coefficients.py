@@ -1,4 +1,4 @@
-"""Fit the approximations in src_pyx/functions.pxi, and write src_pyx/coefficients.json."""
+"""Fit the approximations in src_pyx/functions.pxi, and write phiblas/_coefficients.json."""
 
 import json
 from collections.abc import Callable
@@ -82,5 +82,5 @@ def fit_all(single: bool) -> dict[str, list[float]]:
 
 if __name__ == "__main__":
     coefficients = {"float": fit_all(single=True), "double": fit_all(single=False)}
-    path = Path(__file__).parents[1] / "src_pyx" / "coefficients.json"
+    path = Path(__file__).parents[1] / "phiblas" / "_coefficients.json"
     path.write_text(json.dumps(coefficients, indent=1) + "\n")

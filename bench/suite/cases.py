@@ -4,9 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from ml_dtypes import bfloat16
 
-DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64, "c128": np.complex128}
+DTYPES = {
+    "f16": np.float16,
+    "bf16": bfloat16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "c64": np.complex64,
+    "c128": np.complex128,
+    "u8": np.uint8,
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "i64": np.int64,
+}
 
 # The geometric mean of (fastest peer's time / ours) that each family should reach.
 TARGETS = {
@@ -111,7 +123,7 @@ MIXED = [
 
 @dataclass(frozen=True)
 class Case:
-    """Read from "dtype x y", then any of these words:
+    """Read from "dtype x y", or "dtype,dtype x y" if y's differs, then any of these words:
 
     tx, ty        the transpose flags
     d1, d2, d3    the order of the derivative
@@ -120,7 +132,7 @@ class Case:
     fused=NAME    fused_elemwise_activation with this activation; op=NAME and axis=N go with it
     """
 
-    dtype: type
+    dtypes: tuple[type, ...]
     shapes: tuple[tuple[int, ...], ...]
     tx: bool = False
     ty: bool = False
@@ -141,7 +153,7 @@ class Case:
                 name, value = "order", word[1]
             options[name] = int(value) if name in ("order", "axis") else value or True
         shapes = tuple(tuple(map(int, shape.split("x"))) for shape in (x, y))
-        return cls(DTYPES[dtype], shapes, **options)
+        return cls(tuple(DTYPES[name] for name in dtype.split(",")), shapes, **options)
 
     @property
     def aligned_y(self) -> tuple[int, ...]:
@@ -149,19 +161,24 @@ class Case:
         x, y = self.shapes
         return y if self.axis < 0 else y + (1,) * (len(x) - len(y) - self.axis)
 
-    def arguments(self) -> list[NDArray[Any]]:
-        """x, y, a dense case's bias, and the cotangents for this order."""
-        rng = np.random.default_rng(0)
+    def arguments(self, library: Any = np) -> list[Any]:
+        """x, y, a dense case's bias, and the cotangents for this order, in NumPy or CuPy."""
+        rng = library.random.default_rng(0)
 
-        def draw(shape: tuple[int, ...]) -> NDArray[Any]:
+        def draw(shape: tuple[int, ...], dtype: Any = None) -> Any:
+            dtype = dtype or np.result_type(*self.dtypes)
+            if np.dtype(dtype).kind in "iu":
+                return rng.integers(-128, 128, shape).astype(dtype)
             values = rng.standard_normal(shape)
-            if np.dtype(self.dtype).kind == "c":
+            if np.dtype(dtype).kind == "c":
                 values = values + 1j * rng.standard_normal(shape)
             if self.fused == "sqrt" or self.op in ("divide", "power"):
                 values = abs(values) + 0.5
-            return np.asarray(values, self.dtype)
+            return values.astype(dtype)
 
-        x, y = (draw(shape).swapaxes(1, 2) if self.heads else draw(shape) for shape in self.shapes)
+        x, y = draw(self.shapes[0], self.dtypes[0]), draw(self.shapes[1], self.dtypes[-1])
+        if self.heads:
+            x, y = x.swapaxes(1, 2), y.swapaxes(1, 2)
         if self.fused:
             out = np.broadcast_shapes(x.shape, self.aligned_y)
         else:
@@ -169,6 +186,11 @@ class Case:
             columns = right.shape[-1:] if y.ndim > 1 else ()
             out = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) + left.shape[-2:-1] + columns
         if self.dense:
-            return [x, y / left.shape[-1] ** 0.5, draw(out[-1:]), *[draw(out)] * self.order]
+            return [
+                x,
+                (y / left.shape[-1] ** 0.5).astype(y.dtype),
+                draw(out[-1:]),
+                *[draw(out)] * self.order,
+            ]
         cotangents = [out, x.shape, y.shape, x.shape, y.shape, out][: (0, 1, 3, 6)[self.order]]
         return [x, y, *map(draw, cotangents)]

@@ -121,7 +121,7 @@ def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         return [] if case.order else [partial(forward, *arguments)]
     products: list[Callable[[Any, Any], Any]] = [np.matmul]
     if x.ndim <= 2 and y.ndim <= 2:
-        products.append(np.ndarray.dot)
+        products.append(type(x).dot)
     elif y.ndim == 2 and not case.order:
         products.append(lambda x, y: x.reshape(-1, len(y)).dot(y).reshape(*x.shape[:-1], -1))
     conjugate = x.dtype.kind == "c"
@@ -143,11 +143,21 @@ def _on_tape(
     return [partial(grad, results, tensors[:known], tensors[known:], retain_graph=True)]
 
 
+def as_tensor(array: Any) -> Any:
+    import torch
+
+    if array.dtype.name == "bfloat16":  # NumPy's DLPack lacks it
+        return torch.from_dlpack(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_dlpack(array)
+
+
 def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import torch
 
-    tensors = [torch.from_numpy(a).clone().requires_grad_(case.order > 0) for a in arguments]
+    tensors = [as_tensor(a).clone().requires_grad_(case.order > 0) for a in arguments]
     forwards = [_forward(case, "torch", _flagged_product(case, torch.matmul))]
+    if tensors[0].dtype == torch.int8:  # its matmul would wrap
+        forwards = [_flagged_product(case, torch._int_mm)]
     if case.dense and tensors[0].ndim == tensors[1].ndim == 2:
         unary = FUNCTORS["torch"]()[case.dense]
         forwards.append(

@@ -1,0 +1,1 @@
+"""The back end for CuPy arrays. Only `backend` and `device` import CuPy."""

@@ -1,0 +1,116 @@
+"""The plan that a GPU runs: it makes the results and temporaries, and queues the launches."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import INT32
+from .._native.dispatch import Plan
+from .._native.slots import Slots
+from .._program import Call, Program, overflow, views_of
+from .._report import format_plan
+from .launches import Device
+from .routing import Router
+from .work import VECTOR_BYTES, Scratch, points
+
+_BYTE = np.dtype(np.uint8)
+
+
+class GpuPlan(Plan):
+    slices = 1
+
+    def __init__(self, program: Program, call: Call, device: Device) -> None:
+        """The call's arrays are NumPy arrays that only tell where the device's are."""
+        self.program, self.device = program, device
+        self.names = call.operand_names + call.result_names
+        slots = Slots(program, call)
+        self.reshaped, self.staged = slots.reshaped, slots.staged
+        scratch = Scratch(len(self.names))
+        shapes = {view.slot: view.shape for step in program.steps for view in views_of(step)}
+        for slot in range(scratch.first_slot, len(slots.layouts)):
+            scratch.take(prod(shapes.get(slot, ())) * program.dtype.itemsize)
+        router = Router(
+            program.dtype, slots.layouts, self._alignments(call), call.alpha, call.beta, scratch
+        )
+        self.steps = [launch for step in program.steps for launch in router.plan(step)]
+        self.sizes = dict(enumerate(scratch.sizes, scratch.first_slot))
+        self.checked = [a.dtype for step in self.steps for a in step.work.outputs if a.checked]
+
+        # A temporary lives from the first launch that uses it to the last.
+        self.lives = [([], []) for _ in self.steps]
+        last_uses = {slot: i for i, step in enumerate(self.steps) for slot in step.slots}
+        live: set[int] = set()
+        self.scratch_bytes = 0
+        for index, step in enumerate(self.steps):
+            own = self.sizes.keys() & step.slots
+            ending = {slot for slot in own if last_uses[slot] == index}
+            self.lives[index] = (sorted(own - live), sorted(ending))
+            self.scratch_bytes = max(self.scratch_bytes, sum(self.sizes[s] for s in live | own))
+            live = (live | own) - ending
+
+    def _alignments(self, call: Call) -> Mapping[int, int]:
+        copied = {*self.reshaped, *(len(call.operands) + index for index in self.staged)}
+        return {
+            slot: alignment(array.ctypes.data)
+            for slot, array in enumerate(call.operands + call.outs)
+            if array is not None and slot not in copied
+        }
+
+    def run(
+        self, operands: tuple[Any, ...], outs: tuple[Any, ...], alpha: complex, beta: complex
+    ) -> tuple[Any, ...]:
+        device, arrays = self.device, [*operands, *outs]
+        for slot in self.reshaped:
+            arrays[slot] = operands[slot].copy()
+        for index, result in enumerate(self.program.results):
+            slot = len(operands) + index
+            if result is None:
+                arrays[slot] = None
+            elif outs[index] is None or index in self.staged:
+                arrays[slot] = device.allocate(result.shape, result.dtype)
+                if beta and outs[index] is not None:
+                    arrays[slot][...] = outs[index]
+        addresses = [0 if array is None else device.address(array) for array in arrays]
+        addresses += [0] * len(self.sizes)
+        flag = device.allocate((), INT32) if self.checked else None
+        if flag is not None:
+            flag.fill(0)
+
+        held = {}
+        for launch, (starting, ending) in zip(self.steps, self.lives, strict=True):
+            for slot in starting:
+                held[slot] = device.allocate((self.sizes[slot],), _BYTE)
+                addresses[slot] = device.address(held[slot])
+            launch.run(device, addresses, 0 if flag is None else device.address(flag), alpha, beta)
+            for slot in ending:
+                del held[slot]  # the pool gives it only to later work on this stream
+
+        results = arrays[len(operands) :]
+        for index in self.staged:
+            outs[index][...] = results[index]
+            results[index] = outs[index]
+        if flag is not None and flag.item():
+            raise overflow(self.checked[0])
+        return tuple(results)
+
+    @property
+    def threads(self) -> int:
+        return max([launch.threads for launch in self.steps], default=0)
+
+    @property
+    def operations(self) -> int:
+        def each(launch: Any) -> int:
+            if launch.work.formula:
+                return len(launch.work.formula.nodes)
+            return len(launch.work.inputs) * (4 if launch.work.dtype.kind == "c" else 1)
+
+        return sum(points(launch.work.axes) * each(launch) for launch in self.steps)
+
+    def __repr__(self) -> str:
+        return format_plan(self)
+
+
+def alignment(address: int) -> int:
+    return (address | VECTOR_BYTES) & -(address | VECTOR_BYTES)

@@ -1,3 +1,0 @@
-from .._program import Array
-
-def check_out(out: Array, name: str) -> None: ...

@@ -1,0 +1,3 @@
+from typing import Any
+
+def outs_on_operands(operands: tuple[Any, ...], outs: tuple[Any, ...]) -> int: ...

@@ -1,0 +1,12 @@
+from typing import Any
+
+from .._program import Call, DType, Layout, Program, Shape
+
+class Slots:
+    layouts: list[Layout]
+    reshaped: list[int]
+    staged: list[int]
+    def __init__(self, program: Program, call: Call) -> None: ...
+
+def check_out(out: Any, name: str) -> None: ...
+def dense_layout(dtype: DType, shape: Shape, accumulates: bool = False) -> Layout: ...

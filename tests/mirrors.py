@@ -1,0 +1,131 @@
+"""Rows of the dispatch table that take NumPy arrays to another back end, and the results back."""
+
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from emulation import HostDevice
+from numpy.lib.array_utils import byte_bounds
+
+from phiblas._cupy.plan import GpuPlan
+from phiblas._native import dispatch
+
+CPU = dispatch.registered()[np.ndarray]
+
+
+@cache
+def why_no_gpu():
+    if find_spec("cupy") is None:
+        return "CuPy is not installed"
+    import cupy
+
+    try:
+        return None if cupy.cuda.runtime.getDeviceCount() else "there is no GPU"
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return f"there is no GPU: {error}"
+
+
+def mirror_for(name, config):
+    if config.getoption("--emulate-gpu"):
+        return Mirror(EmulatedPlan)
+    if reason := why_no_gpu():
+        pytest.skip(reason)
+    return Mirror(CupyPlan)
+
+
+class Mirror(dispatch.Backend):
+    name = "mirror"
+
+    def __init__(self, plan_type):
+        self.plan_type = plan_type
+
+    adopt, adopt_out, allocate = map(staticmethod, (CPU.adopt, CPU.adopt_out, CPU.allocate))
+
+    def plan(self, program, call):
+        return self.plan_type(program, call)
+
+
+def readable(array):
+    """A GPU reads only whole elements, in native byte order."""
+    if array is None or (
+        array.dtype.isnative
+        and not any(at % array.itemsize for at in (array.ctypes.data, *array.strides))
+    ):
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+class MirroredPlan(dispatch.Plan):
+    def __init__(self, program, call):
+        self.on_cpu = CPU.plan(program, call)  # it refuses an `out` that the copies would hide
+        results = [r and r._replace(dtype=r.dtype.newbyteorder("=")) for r in program.results]
+        self.program, self.call = program._replace(results=tuple(results)), call
+
+    def run(self, operands, outs, alpha, beta):
+        found = self.compute(*(tuple(map(readable, a)) for a in (operands, outs)), alpha, beta)
+        for out, result in zip(outs, found, strict=True):
+            if out is not None and result is not None:
+                out[...] = result
+        return tuple(
+            None
+            if result is None
+            else out
+            if out is not None
+            else result[()]
+            if not result.ndim
+            else result
+            for out, result in zip(outs, found, strict=True)
+        )
+
+    def gpu_plan(self):
+        operands, outs = (tuple(map(readable, a)) for a in (self.call.operands, self.call.outs))
+        return GpuPlan(self.program, self.call._replace(operands=operands, outs=outs), HostDevice())
+
+    @property
+    def steps(self):
+        return self.gpu_plan().steps
+
+    def __repr__(self):
+        return repr(self.gpu_plan())
+
+
+class EmulatedPlan(MirroredPlan):
+    def compute(self, operands, outs, alpha, beta):
+        if self.program.by_ufunc:
+            return tuple(map(np.asarray, self.on_cpu.run(operands, outs, alpha, beta)))
+        call = self.call._replace(operands=operands, outs=outs)
+        return GpuPlan(self.program, call, HostDevice()).run(operands, outs, alpha, beta)
+
+
+def to_gpu(arrays):
+    """Copies with the same strides, alignments and overlaps."""
+    import cupy
+
+    spans = []
+    for low, high in sorted(byte_bounds(a) for a in arrays if a is not None and a.size):
+        if spans and low < spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], high)
+        else:
+            spans.append([low, high])
+    starts = {}
+    for low, high in spans:
+        starts[low] = cupy.cuda.alloc(high - low + 16) + low % 16
+        starts[low].copy_from_host(low, high - low)
+
+    def copy(array):
+        if not array.size:
+            return cupy.empty(array.shape, array.dtype)
+        low = max(low for low in starts if low <= array.ctypes.data)
+        pointer = starts[low] + (array.ctypes.data - low)
+        return cupy.ndarray(array.shape, array.dtype, pointer, array.strides)
+
+    return tuple(None if array is None else copy(array) for array in arrays)
+
+
+class CupyPlan(MirroredPlan):
+    def compute(self, operands, outs, alpha, beta):
+        arrays = to_gpu(operands + outs)
+        operands, outs = arrays[: len(operands)], arrays[len(operands) :]
+        results = dispatch.run_program(self.program, operands, outs, alpha, beta)
+        return [None if result is None else result.get() for result in results]
