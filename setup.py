@@ -1,6 +1,7 @@
 """Builds src_pyx/ as the package phiblas._native, with kernels for each instruction set."""
 
 import json
+import multiprocessing
 import os
 import platform
 import runpy
@@ -30,6 +31,22 @@ class InstructionSet(NamedTuple):
     vector_bytes: int
     registers: int
     flags: list[str]
+
+
+class WorkingType(NamedTuple):
+    name: str
+    c_type: str
+    real_bytes: int
+    is_whole: bool
+
+
+WORKING_TYPES = [
+    WorkingType("float", "float", 4, False),
+    WorkingType("double", "double", 8, False),
+    WorkingType("int32", "uint32_t", 4, True),
+    WorkingType("int64", "uint64_t", 8, True),
+    WorkingType("pairs", "uint32_t", 4, True),
+]
 
 
 def instruction_sets() -> list[InstructionSet]:
@@ -67,12 +84,13 @@ def engine_module(name: str) -> Extension:
     return native_module(name, openmp, openmp)
 
 
-def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: int) -> Extension:
-    name = f"{template.name.partition('.')[0]}_{isa.name}_{real}"
+def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Extension:
+    name = f"{template.name.partition('.')[0]}_{isa.name}_{real.name}"
     source = Tempita.sub(
         template.read_text(),
-        real_bytes=real_bytes,
-        coefficients=json.loads(Path("phiblas/_coefficients.json").read_text())[real],
+        real_bytes=real.real_bytes,
+        is_whole=real.is_whole,
+        coefficients=json.loads(Path("phiblas/_coefficients.json").read_text()).get(real.name),
         formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
         **isa._asdict(),
     )
@@ -83,12 +101,15 @@ def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: in
         "-ffp-contract=fast",
         "-fno-wrapv",
         "-fno-math-errno",
+        "-fno-trapping-math",
         "--param=max-completely-peeled-insns=4000",
         "--param=max-completely-peel-times=32",
         "--param=max-peel-branches=200",
         "-DCYTHON_INLINE=inline __attribute__((always_inline))",
-        f"-DPB_REAL={real}",
+        f"-DPB_REAL={real.c_type}",
         f"-DPB_BYTES={isa.vector_bytes}",
+        *["-Wno-tautological-compare"] * real.is_whole,  # they share the floats' tests for NaN
+        *["-DPB_PAIRS"] * (real.name == "pairs"),
     ]
     if name.startswith("pointwise"):
         flags += INTERLEAVE
@@ -97,16 +118,19 @@ def kernel_module(template: Path, isa: InstructionSet, real: str, real_bytes: in
 
 shutil.copytree(SOURCES, PACKAGE, dirs_exist_ok=True)
 modules = [
-    kernel_module(template, isa, real, real_bytes)
+    kernel_module(template, isa, real)
+    for real in WORKING_TYPES
     for template in sorted(SOURCES.glob("*.pyx.in"))
     for isa in reversed(instruction_sets())
-    for real, real_bytes in (("float", 4), ("double", 8))
+    if template.name.startswith("kernels") or not real.is_whole
 ] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]
 
 setup(
     ext_modules=cythonize(
         modules,
         include_path=[str(STAGE)],
+        # Only a forked worker can skip running this file again.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         compiler_directives={
             "language_level": 3,
             "auto_pickle": False,

@@ -1,6 +1,7 @@
 """Turns what users pass into plain NumPy arrays, unless that would lose something."""
 
 from collections import deque
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,20 @@ def as_out(value: Any, name: str) -> NDArray[Any]:
     if not isinstance(value, np.ndarray):
         raise TypeError(f"{name} is of type {type(value).__name__}; expected a NumPy array")
     return as_array(value, name)
+
+
+def array_at(
+    address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
+) -> NDArray[Any]:
+    """An array over memory that something else keeps alive."""
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "typestr": f"|V{dtype.itemsize}",
+        "shape": shape,
+        "strides": strides,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 
 def _refuse_lossy(value: Any, name: str, depth: int = 0) -> None:

@@ -11,6 +11,14 @@ class Names(dict[int, str]):
         return ", ".join(self[slot] for slot in slots)
 
 
+class Remark(NamedTuple):
+    text: str
+    kernel: None = None
+
+    def lines(self, names: Names) -> list[str]:
+        return [self.text]
+
+
 class ProductSummary(NamedTuple):
     slots: list[int]  # of the result, then of each pair
     packed: list[int]  # the slots whose blocks go through scratch memory

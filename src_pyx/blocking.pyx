@@ -3,12 +3,12 @@
 from .contraction cimport (
     A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, spans,
 )
-from .conversion cimport element_bytes
+from .conversion cimport element_bytes, is_whole
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
-    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, CACHE_LINE, GEMM_DEPTH, GEMM_SIDE,
-    LANES_BYTES, LARGE_ITEM, PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS, STACK_BYTES,
-    STREAMED_ROWS, TERMS_IN_DOT_GEMV, TERMS_IN_REGISTER,
+    BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, BYTE_PRODUCTS_IN_INT32, CACHE_LINE,
+    GEMM_DEPTH, GEMM_SIDE, LANES_BYTES, LARGE_ITEM, PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS,
+    STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV, TERMS_IN_REGISTER,
 )
 
 
@@ -66,6 +66,8 @@ cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) n
     """The longest sum that one call may make."""
     cdef Py_ssize_t terms = TERMS_IN_REGISTER * tile_extent(route, contraction, K)
     cdef int longer = 1 if contraction.format.part_bytes == 4 else 8
+    if is_whole(contraction.format):
+        return terms
     if route.kernel == GEMM:
         return GEMM_DEPTH
     if route.kernel == GEMV:
@@ -75,12 +77,20 @@ cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) n
     return terms
 
 
+cdef bint converts_rows(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether b runs along N in its array, as it will in its buffer."""
+    return route.chain_lengths[N] and (
+        contraction.axes[<int>route.chains[N][0]].strides[B]
+        == element_bytes(contraction.operands[B].format)
+    )
+
+
 cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept nogil:
     """Whether b is wide and hardly reused, so that memory must be read along its rows."""
     cdef Py_ssize_t row_bytes = route.totals[N] * element_bytes(contraction.format)
     return (
         route.kernel == TILE
-        and not route.packs[B]
+        and (not route.packs[B] or converts_rows(route, contraction))
         and route.totals[M] <= 4 * route.rows
         and row_bytes >= 1024
         and <double>row_bytes * route.totals[K] > PANEL_BYTES
@@ -170,6 +180,9 @@ cdef Py_ssize_t blocks_between_flushes(
 ) noexcept nogil:
     """How many K blocks may add up in the working precision before the sum would drift."""
     cdef Py_ssize_t additions = contraction.pairs
+    if is_whole(contraction.format):
+        additions *= route.extents[K] * route.extents[K2] * (2 if contraction.format.gap else 1)
+        return BYTE_PRODUCTS_IN_INT32 // additions
     if route.kernel == GEMM:
         additions *= ceiling(route.extents[K], TERMS_IN_REGISTER)
     elif route.kernel == GEMV and not a_runs_along_k(route, contraction):

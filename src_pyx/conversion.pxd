@@ -1,15 +1,14 @@
 cimport numpy as cnp
 
-# How an array stores its elements.
-cdef struct Format:
-    char kind  # of one part, as in NumPy: b, i, u or f
-    int part_bytes
-    int parts  # 2 for complex
-    bint swapped
+from .kernel_set cimport BFLOAT, SATURATES, Format, Run
 
 
 cdef inline int element_bytes(Format format) noexcept nogil:
     return format.part_bytes * format.parts
+
+
+cdef inline bint is_whole(Format format) noexcept nogil:
+    return format.kind != b"f" and format.kind != BFLOAT
 
 
 cdef inline bint same_format(Format a, Format b) noexcept nogil:
@@ -19,9 +18,14 @@ cdef inline bint same_format(Format a, Format b) noexcept nogil:
     )
 
 
-cdef Format format_of(cnp.dtype dtype) noexcept
+cdef inline Format native(char kind, int part_bytes, int parts) noexcept nogil:
+    return Format(kind, part_bytes, parts, False, SATURATES, 0)
 
-cdef void convert_elements(
-    char* target, Py_ssize_t target_next, Format target_format,
-    const char* source, Py_ssize_t source_next, Format source_format, Py_ssize_t count,
-) noexcept nogil
+
+cdef inline Format wide_format(Format working) noexcept nogil:
+    """Of the totals that sums in this format are added to."""
+    return native(working.kind, 8, working.parts)
+
+
+cdef Format format_of(cnp.dtype dtype) noexcept
+cdef bint convert_elements(Run run, Format target, Format source, bint reads) noexcept nogil

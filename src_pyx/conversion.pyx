@@ -1,7 +1,10 @@
-"""Converts runs of elements between dtypes and byte orders, at any alignment."""
+"""Converts runs of elements between an array's format and a working one, at any alignment."""
 
-from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.math cimport fabs
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
+
+from .isa cimport kernels_for
 
 cnp.import_array()
 
@@ -15,37 +18,20 @@ ctypedef fused Bits:
     uint32_t
     uint64_t
 
-ctypedef fused Source:
-    float
-    double
-    int8_t
-    int16_t
-    int32_t
-    int64_t
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-
-ctypedef fused Target:
-    float
-    double
-
 cdef enum:
-    STAGED = 256  # numbers held on the stack while their bytes are reversed
+    STAGED = 256  # numbers held on the stack between two steps of a conversion
 
-cdef struct Run:
-    char* target
-    Py_ssize_t target_next
-    const char* source
-    Py_ssize_t source_next
-    Py_ssize_t count
+cdef union Single:
+    float value
+    uint32_t bits
 
 
 cdef Format format_of(cnp.dtype dtype) noexcept:
     cdef int parts = 2 if dtype.kind == b"c" else 1
     cdef char kind = b"f" if parts == 2 else dtype.kind
-    return Format(kind, dtype.itemsize // parts, parts, not cnp.PyArray_ISNBO(dtype.byteorder))
+    cdef Format format = native(kind, dtype.itemsize // parts, parts)
+    format.swapped = not cnp.PyArray_ISNBO(dtype.byteorder)
+    return format
 
 
 cdef void reverse_as(Run run, Bits bits) noexcept nogil:
@@ -70,107 +56,77 @@ cdef void reverse_bytes(Run run, int size) noexcept nogil:
         reverse_as(run, <uint64_t>0)
 
 
-cdef inline void cast_loop(Run run, Source value, Target cast) noexcept nogil:
+cdef void round_to_odd(Run run) noexcept nogil:
+    """float64 to float32, with an odd last bit if inexact: a second rounding then acts as one."""
     cdef Py_ssize_t i
+    cdef double value
+    cdef Single single
     for i in range(run.count):
-        memcpy(&value, run.source + i * run.source_next, sizeof(Source))
-        cast = <Target>value
-        memcpy(run.target + i * run.target_next, &cast, sizeof(Target))
+        memcpy(&value, run.source + i * run.source_next, 8)
+        single.value = <float>value
+        if single.value != value:
+            single.bits = single.bits - (fabs(single.value) > fabs(value)) | 1
+        (<uint32_t*>run.target)[i] = single.bits
 
 
-cdef void cast_as(Run run, Source value, Target cast) noexcept nogil:
-    if run.source_next == sizeof(Source) and run.target_next == sizeof(Target):
-        # The compiler vectorises the loop once its steps are constants.
-        cast_loop(
-            Run(run.target, sizeof(Target), run.source, sizeof(Source), run.count), value, cast
-        )
+cdef bint convert_numbers(Run run, Format stored, Format working, bint reads) noexcept nogil:
+    """What the kernels cannot cast goes in two steps, by way of the format `between`."""
+    cdef Format between = stored
+    if stored.swapped:
+        between.swapped = False
+    elif stored.part_bytes == 2 and not is_whole(stored) and (
+        is_whole(working) or working.part_bytes == 8
+    ):
+        between = native(b"f", 4, 1)
+    elif reads:
+        kernels_for(working, 0).read(&run, &stored)
+        return False
     else:
-        cast_loop(run, value, cast)
+        return kernels_for(working, 0).write(&run, &stored, working.kind != b"u")
 
-
-cdef void cast_to(Run run, Format source, Target cast) noexcept nogil:
-    cdef int size = source.part_bytes
-    cdef Py_ssize_t i
-    if source.kind == b"f":
-        if size == 4:
-            cast_as(run, <float>0, cast)
-        else:
-            cast_as(run, <double>0, cast)
-    elif source.kind == b"b":
-        for i in range(run.count):
-            cast = run.source[i * run.source_next] != 0
-            memcpy(run.target + i * run.target_next, &cast, sizeof(Target))
-    elif source.kind == b"i":
-        if size == 1:
-            cast_as(run, <int8_t>0, cast)
-        elif size == 2:
-            cast_as(run, <int16_t>0, cast)
-        elif size == 4:
-            cast_as(run, <int32_t>0, cast)
-        else:
-            cast_as(run, <int64_t>0, cast)
-    elif size == 1:
-        cast_as(run, <uint8_t>0, cast)
-    elif size == 2:
-        cast_as(run, <uint16_t>0, cast)
-    elif size == 4:
-        cast_as(run, <uint32_t>0, cast)
-    else:
-        cast_as(run, <uint64_t>0, cast)
-
-
-cdef void cast_native(Run run, Format target, Format source) noexcept nogil:
-    if target.part_bytes == 4:
-        cast_to(run, source, <float>0)
-    else:
-        cast_to(run, source, <double>0)
-
-
-cdef void convert_numbers(Run run, Format target, Format source) noexcept nogil:
     cdef double staged[STAGED]
     cdef Run into, out_of
-    if not source.swapped and not target.swapped:
-        cast_native(run, target, source)
-        return
-    cdef int size = source.part_bytes if source.swapped else target.part_bytes
-    if source.kind == target.kind and source.part_bytes == target.part_bytes:
-        reverse_bytes(run, size)
-        return
+    cdef int size = between.part_bytes
+    cdef bint misfit = False
     while run.count > 0:
         into = Run(<char*>staged, size, run.source, run.source_next, min(run.count, STAGED))
         out_of = Run(run.target, run.target_next, <char*>staged, size, into.count)
-        if source.swapped:
-            reverse_bytes(into, size)
-            cast_native(out_of, target, source)
+        if not reads and (stored.swapped or is_whole(working)):
+            misfit |= convert_numbers(into, between, working, False)
+        elif not reads:
+            round_to_odd(into)
+        if stored.swapped:
+            reverse_bytes(into if reads else out_of, size)
         else:
-            cast_native(into, target, source)
-            reverse_bytes(out_of, size)
+            convert_numbers(into if reads else out_of, stored, between, reads)
+        if reads:
+            convert_numbers(out_of, between, working, True)
         run.source += STAGED * run.source_next
         run.target += STAGED * run.target_next
         run.count -= STAGED
+    return misfit
 
 
-cdef void convert_elements(
-    char* target, Py_ssize_t target_next, Format target_format,
-    const char* source, Py_ssize_t source_next, Format source_format, Py_ssize_t count,
-) noexcept nogil:
-    """Convert to a floating format; a real one takes the real part. At most one side is swapped."""
-    cdef Run run = Run(target, target_next, source, source_next, count)
+cdef bint convert_elements(Run run, Format target, Format source, bint reads) noexcept nogil:
+    """If it `reads`, the target has the working format, and otherwise the source has.
+
+    A real target takes the real part. Return whether an integer had to saturate.
+    """
+    cdef Format stored = source if reads else target, working = target if reads else source
     cdef double zero = 0
     if (
-        target_format.parts == source_format.parts == 2
-        and target_next == element_bytes(target_format)
-        and source_next == element_bytes(source_format)
+        target.parts == source.parts == 2
+        and run.target_next == element_bytes(target) and run.source_next == element_bytes(source)
     ):
-        run = Run(target, target_next // 2, source, source_next // 2, 2 * count)
-        convert_numbers(run, target_format, source_format)
-        return
-    convert_numbers(run, target_format, source_format)
-    if target_format.parts == 2:
-        run.target += target_format.part_bytes
-        if source_format.parts == 2:
-            run.source += source_format.part_bytes
+        run = Run(run.target, target.part_bytes, run.source, source.part_bytes, 2 * run.count)
+        return convert_numbers(run, stored, working, reads)
+    cdef bint misfit = convert_numbers(run, stored, working, reads)
+    if target.parts == 2:
+        run.target += target.part_bytes
+        if source.parts == 2:
+            run.source += source.part_bytes
+            convert_numbers(run, stored, working, reads)
         else:
             run.source, run.source_next = <char*>&zero, 0
-            source_format = Format(b"f", 8, 1, False)
-        convert_numbers(run, target_format, source_format)
+            convert_numbers(run, target, native(b"f", 8, 1), False)
+    return misfit

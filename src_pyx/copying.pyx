@@ -1,7 +1,8 @@
 """Copies a block between an array and a scratch buffer, transposing or converting on the way."""
 
 from .conversion cimport convert_elements, element_bytes, same_format
-from .kernel_set cimport Move, Mover
+from .isa cimport kernels_for
+from .kernel_set cimport KernelSet, Move, Mover, Run
 from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES
 
 cdef enum:
@@ -29,7 +30,19 @@ cdef void append_axis(
         box.rank += 1
 
 
-cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noexcept nogil:
+cdef double conversion_cycles(const Box* box, BoxAxis run) noexcept nogil:
+    cdef int source = element_bytes(box.source_format) * (1 + (box.source_format.gap == 1))
+    cdef bint vectorised = (
+        run.source == source and run.target == element_bytes(box.target_format)
+        and box.source_format.parts == box.target_format.parts
+    )
+    return box.target_format.parts * (0.2 if vectorised else 1.5) + 30.0 / run.size
+
+
+cdef void choose_method(Method* method, Box* box) noexcept nogil:
+    cdef const KernelSet* kernels = kernels_for(
+        box.target_format if box.reads else box.source_format, 0
+    )
     cdef int element = element_bytes(box.source_format)
     cdef int written = -1, read = -1, side = 8, i
     cdef const Mover* transposers = kernels.transposers[box.source_format.parts - 1]
@@ -48,7 +61,6 @@ cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noex
     method.piece_cycles = 1.2
     if not same_format(box.source_format, box.target_format):
         method.mover = NULL
-        method.piece_cycles = box.target_format.parts
     elif written >= 0 and (written == read or box.axes[written].source == 0):
         if written != read:
             method.mover = kernels.fill_rows[box.source_format.parts - 1]
@@ -72,15 +84,17 @@ cdef void choose_method(Method* method, Box* box, const KernelSet* kernels) noex
         pieces = box.axes[i].size // method.piece[i]
         if pieces > longest and longest < LONG_RUN:
             longest, method.run = pieces, i
+    if method.mover == NULL:
+        method.piece_cycles = conversion_cycles(box, box.axes[method.run])
     method.move.target_next = box.axes[method.run].target * method.piece[method.run]
     method.move.source_next = box.axes[method.run].source * method.piece[method.run]
 
 
-cdef double copy_cycles(Box* box, const KernelSet* kernels) noexcept nogil:
+cdef double copy_cycles(Box* box) noexcept nogil:
     cdef Method method
     cdef double runs = 1, pieces = 1, count
     cdef int i
-    choose_method(&method, box, kernels)
+    choose_method(&method, box)
     for i in range(box.rank):
         count = (box.axes[i].size - 1) // method.piece[i] + 1
         pieces *= count
@@ -89,12 +103,14 @@ cdef double copy_cycles(Box* box, const KernelSet* kernels) noexcept nogil:
     return COPY_CYCLES + runs * COPY_RUN_CYCLES + pieces * method.piece_cycles
 
 
-cdef void copy_box(
-    Box* box, char* target, const char* source, const KernelSet* kernels
-) noexcept nogil:
-    """Copy the box. Where pieces do not fill an axis, its last piece overlaps the one before."""
+cdef bint copy_box(Box* box, char* target, const char* source) noexcept nogil:
+    """Copy the box, and return whether an integer had to saturate.
+
+    Where pieces do not fill an axis, its last piece overlaps the one before.
+    """
+    cdef bint misfit = False
     cdef Method method
-    choose_method(&method, box, kernels)
+    choose_method(&method, box)
     cdef BoxAxis run = box.axes[method.run]
     cdef Py_ssize_t count = run.size // method.piece[method.run]
     cdef Py_ssize_t last = run.size - method.piece[method.run]
@@ -106,8 +122,9 @@ cdef void copy_box(
         position[i] = 0
     while True:
         if method.mover == NULL:
-            convert_elements(
-                target, run.target, box.target_format, source, run.source, box.source_format, count
+            misfit |= convert_elements(
+                Run(target, run.target, source, run.source, count), box.target_format,
+                box.source_format, box.reads,
             )
         else:
             method.mover(&method.move, target, source, count)
@@ -127,4 +144,4 @@ cdef void copy_box(
             if step > 0:
                 break
         else:
-            return
+            return misfit

@@ -225,7 +225,7 @@ cdef double estimate_cycles(
                 &box, layouts + operand, contraction, operand, route.blocks, contraction.format,
                 operand > 0,
             )
-            copying = copy_cycles(&box, route.kernels)
+            copying = copy_cycles(&box)
             if whole_blocks > 1:
                 # Unlike a kernel, a copy has nothing to do while it waits for memory.
                 copying += layouts[operand].buffer_bytes / (

@@ -1,5 +1,6 @@
 """The plan that the CPU runs: it makes the results, runs the steps and returns them."""
 
+from .._program import overflow
 from .._report import format_plan
 from .slices import Slices
 
@@ -8,8 +9,8 @@ cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
+from .bounds cimport plan_steps
 from .slots cimport Slots
-from .steps cimport Steps
 
 cnp.import_array()
 
@@ -73,7 +74,7 @@ cdef class CpuPlan(Plan):
                 program.steps, program.dtype, layouts, temporaries, call.alpha, call.beta
             )
         else:
-            self.runner = Steps(program.steps, program.dtype, layouts, call.alpha, call.beta)
+            self.runner = plan_steps(program.steps, program.dtype, layouts, call.alpha, call.beta)
         self.allocations = [result and Allocation(result.shape, result.dtype) for result in results]
         self.returns_scalars = any([result is not None and not result.shape for result in results])
 
@@ -100,7 +101,8 @@ cdef class CpuPlan(Plan):
         for i in self.staged:
             if beta:
                 results[i][...] = outs[i]
-        self.runner.run(data, alpha, beta)
+        if self.runner.run(data, alpha, beta):
+            raise overflow([r.dtype for r in self.program.results if r and r.checked][0])
         for i in self.staged:
             outs[i][...] = results[i]
         if self.staged or self.returns_scalars:

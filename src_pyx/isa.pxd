@@ -1,5 +1,5 @@
-from .kernel_set cimport KernelSet
+from .kernel_set cimport Format, KernelSet
 
 
-cdef const KernelSet* kernels_for(int real_bytes, Py_ssize_t run_bytes) noexcept nogil
-cdef dict formula_kernels(int real_bytes)
+cdef const KernelSet* kernels_for(Format working, Py_ssize_t run_bytes) noexcept nogil
+cdef dict formula_kernels(Format working)

@@ -13,7 +13,8 @@ cdef extern from "vector.h":
 cdef enum:
     SHORT_RUN_BYTES = 32
 
-cdef const KernelSet* loaded[2][2]  # [for short runs][double precision]
+cdef tuple WORKING_TYPES = ("float", "double", "int32", "int64", "pairs")
+cdef const KernelSet* loaded[2][5]  # [for short runs][working type]
 cdef str selected
 
 
@@ -40,7 +41,7 @@ def select(name):
     names = available()
     if name not in names:
         raise ValueError(f"PHIBLAS_ISA is {name!r}; expected one that this CPU runs: {names}")
-    for precision, real in enumerate(("float", "double")):
+    for precision, real in enumerate(WORKING_TYPES):
         loaded[0][precision] = loaded[1][precision] = load(name, real)
         # Half-empty 64-byte vectors cross cache lines for nothing.
         if loaded[0][precision].vector_bytes > SHORT_RUN_BYTES and "avx2" in names:
@@ -57,15 +58,20 @@ cdef const KernelSet* load(str name, str real) except NULL:
     return <const KernelSet*>PyCapsule_GetPointer(module.capsule, NULL)
 
 
-cdef const KernelSet* kernels_for(int real_bytes, Py_ssize_t run_bytes) noexcept nogil:
+cdef inline int working_type(Format format) noexcept nogil:
+    return 4 if format.gap else 2 * (format.kind != b"f") + (format.part_bytes == 8)
+
+
+cdef const KernelSet* kernels_for(Format working, Py_ssize_t run_bytes) noexcept nogil:
     """The kernels for vectors that run along `run_bytes` of data."""
-    return loaded[run_bytes <= SHORT_RUN_BYTES][real_bytes == 8]
+    return loaded[run_bytes <= SHORT_RUN_BYTES][working_type(working)]
 
 
-cdef dict formula_kernels(int real_bytes):
+cdef dict formula_kernels(Format working):
     """Addresses of FormulaKernels, by name, derivative and whether the data is complex."""
-    real = "float" if real_bytes == 4 else "double"
-    return import_module(module_name("pointwise", selected, real)).kernels
+    family = "pointwise" if working.kind == b"f" else "kernels"
+    real = WORKING_TYPES[working_type(working)]
+    return import_module(module_name(family, selected, real)).formulas
 
 
 select(os.environ.get("PHIBLAS_ISA") or available().pop())

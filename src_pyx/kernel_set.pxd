@@ -1,6 +1,37 @@
 # The contract between the engine and the kernels of one instruction set and precision.
 # Every stride is in bytes.
 
+cdef enum:
+    BFLOAT = 86  # "V", the kind of ml_dtypes' bfloat16
+
+# How a result takes sums of integers.
+cdef enum:
+    SATURATES
+    WRAPS        # it has the program's own dtype
+    FROM_FLOATS  # the program's dtype is floating, so they are scaled as floats
+
+# How an array stores its elements.
+cdef struct Format:
+    char kind  # of one part, as in NumPy: b, i, u, f or BFLOAT
+    char part_bytes
+    char parts  # 2 for complex
+    char swapped
+    char rule  # of a result
+    # Unless 0, an element is a pair of bytes this far apart, or for the kernels a pair of int16.
+    Py_ssize_t gap
+
+
+cdef struct Run:
+    char* target
+    Py_ssize_t target_next
+    const char* source
+    Py_ssize_t source_next
+    Py_ssize_t count
+
+
+ctypedef void (*Reader)(const Run* run, const Format* source) noexcept nogil
+ctypedef bint (*Writer)(const Run* run, const Format* target, bint is_signed) noexcept nogil
+
 ctypedef int Kernel
 cdef enum:
     TILE    # vectors run along N: b and c are contiguous there
@@ -75,7 +106,9 @@ cdef struct KernelSet:
     Mover copy_rows
     Mover fill_rows[2]       # [complex]
     Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
-    WideAdder add_wide
+    Reader read
+    Writer write
+    WideAdder add_wide  # integers go to integer totals
     RowFolder fold_rows
     const char* ones     # ONE_COUNT of them
     const char* no_bias  # UNROLLED vectors of -0, which adds nothing even to a zero

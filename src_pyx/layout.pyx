@@ -182,7 +182,7 @@ cdef void describe_copy(
     cdef Py_ssize_t widening = buffer_format.part_bytes // contraction.format.part_bytes
     cdef Py_ssize_t in_array, in_buffer
     cdef int place
-    box.rank = 0
+    box.rank, box.reads = 0, into_buffer
     box.target_format = buffer_format if into_buffer else array_format
     box.source_format = array_format if into_buffer else buffer_format
     for place in range(layout.rank):

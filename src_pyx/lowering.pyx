@@ -9,7 +9,8 @@ from .contraction cimport (
     A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude,
     operand_count, side_of,
 )
-from .conversion cimport Format, format_of
+from .conversion cimport Format, format_of, is_whole, native
+from .kernel_set cimport FROM_FLOATS, WRAPS
 from .sweep cimport Stream
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows
@@ -58,6 +59,21 @@ cdef int add_input(Space* space, Operand* described, view, list layouts) except 
     add_array(space, described, view, layouts)
     if view.real_part:
         described.format.parts, described.conjugated = 1, False
+    return 0
+
+
+cdef Format working_format(dtype) noexcept:
+    cdef Format format = format_of(dtype)
+    return native(b"i", 4, 1) if format.kind == b"b" else format  # bools are counted
+
+
+cdef int add_output(Space* space, Operand* described, view, list layouts, dtype) except -1:
+    add_array(space, described, view, layouts)
+    cdef Format program = format_of(dtype), held = described.format
+    if not is_whole(program):
+        described.format.rule = FROM_FLOATS
+    elif program.kind == held.kind and program.part_bytes == held.part_bytes:
+        described.format.rule = WRAPS
     return 0
 
 
@@ -172,10 +188,10 @@ cdef double lower_contract(
     space.axes, space.rank, space.arrays = contraction.axes, 0, 0
     out, pairs, contraction.conjugates_alpha = step
     assert len(pairs) <= MOST_PAIRS
-    contraction.format = format_of(dtype)
+    contraction.format = working_format(dtype)
     contraction.pairs = len(pairs)
     contraction.keeps_real_part = out.real_part and contraction.format.parts == 2
-    add_array(&space, contraction.operands, out, layouts)
+    add_output(&space, contraction.operands, out, layouts, dtype)
     contraction.accumulates = layouts[out.slot].accumulates
     for pair in pairs:
         for view in pair:
@@ -199,13 +215,13 @@ cdef double lower_map_reduce(Sweep* sweep, step, dtype, list layouts) except -1:
     cdef Stream* stream
     space.axes, space.rank, space.arrays = sweep.axes, 0, 0
     assert len(step.inputs) + len(step.outputs) <= MOST_ARRAYS
-    sweep.format = format_of(dtype)
+    sweep.format = working_format(dtype)
     sweep.inputs = len(step.inputs)
     for view in step.inputs:
         add_input(&space, &sweep.streams[space.arrays].operand, view, layouts)
     for view, _ in step.outputs:
         stream = sweep.streams + space.arrays
-        add_array(&space, &stream.operand, view, layouts)
+        add_output(&space, &stream.operand, view, layouts, dtype)
         stream.accumulates = layouts[view.slot].accumulates
         # A real array drops the imaginary part by itself.
         stream.keeps_real_part = (

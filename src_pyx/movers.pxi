@@ -77,7 +77,10 @@ cdef inline void transpose_squares(
 cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
-        total[i] += (<const real*>partial)[i]
+        if IS_WHOLE:
+            (<uint64_t*>total)[i] += with_sign((<const real*>partial)[i])
+        else:
+            total[i] += (<const real*>partial)[i]
 
 
 cdef void fold_rows(

@@ -2,6 +2,7 @@ from .blas cimport BlasMatrix
 from .contraction cimport MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
 from .layout cimport Layout
 from .tiling cimport Tiling
+from .totals cimport Scalar
 
 
 # The loops over the blocks of one contraction, ready to run on `threads` threads.
@@ -27,7 +28,8 @@ cdef struct Nest:
 # The arguments of one call.
 cdef struct Job:
     char** data  # by slot
-    double[2] alpha, beta
+    Scalar alpha, beta
+    bint* overflowed  # set if a checked result did not hold a value
     char* scratch
     Py_ssize_t scratch_per_thread
 

@@ -6,13 +6,13 @@ from .blas cimport multiply_with_blas
 from .contraction cimport (
     A, B, BUFFERED, DIMENSIONS, DIRECT, WIDE, Axis, operand_count, side_of, spans,
 )
-from .conversion cimport Format
+from .conversion cimport Format, wide_format
 from .copying cimport Box, copy_box
 from .isa cimport kernels_for
 from .kernel_set cimport GEMM
 from .layout cimport describe_copy
 from .tiling cimport multiply_with_tiles
-from .totals cimport finish_totals, scale_into
+from .totals cimport Scalar, finish_totals
 
 
 cdef struct Block:
@@ -53,7 +53,7 @@ cdef inline void locate(
             block.extents[dimension] = route.extents[dimension] // route.blocks[index] * size
 
 
-cdef void transfer(const Nest* nest, const Block* block, int operand, char* buffer) noexcept nogil:
+cdef bint transfer(const Nest* nest, const Block* block, int operand, char* buffer) noexcept nogil:
     """Copy an operand's block into its buffer, or c's out of its own."""
     cdef Format format = nest.contraction.format
     cdef Box box
@@ -61,9 +61,13 @@ cdef void transfer(const Nest* nest, const Block* block, int operand, char* buff
         &box, nest.layouts + operand, &nest.contraction, operand, block.sizes, format, operand > 0
     )
     if operand:
-        copy_box(&box, buffer, block.data[operand], kernels_for(format.part_bytes, 0))
-    else:
-        copy_box(&box, block.data[0], buffer, kernels_for(format.part_bytes, 0))
+        return copy_box(&box, buffer, block.data[operand])
+    return copy_box(&box, block.data[0], buffer)
+
+
+cdef inline void report(const Nest* nest, const Job* job, bint misfit) noexcept nogil:
+    if misfit and nest.contraction.operands[0].checked:
+        job.overflowed[0] = True
 
 
 cdef char* packed(const Nest* nest, const Block* block, int operand, char* scratch) noexcept nogil:
@@ -114,17 +118,17 @@ cdef void write_totals(
     const Nest* nest, const Job* job, const Block* block, double* totals, char* scratch
 ) noexcept nogil:
     cdef const Contraction* contraction = &nest.contraction
-    cdef Format wide = Format(b"f", 8, contraction.format.parts, False)
-    cdef double imaginary = -job.alpha[1] if contraction.conjugates_alpha else job.alpha[1]
-    cdef double* beta = <double*>job.beta if contraction.accumulates else NULL
+    cdef Scalar alpha = job.alpha
     cdef Box box
-    if job.alpha[0] != 1 or imaginary != 0:
-        scale_into(totals, totals, wide_count(nest), job.alpha[0], imaginary, False)
-    describe_copy(&box, nest.layouts, contraction, 0, block.sizes, wide, False)
-    finish_totals(
-        &box, block.data[0], totals, wide_count(nest), contraction.keeps_real_part,
-        beta, <double*>(scratch + nest.old_values),
+    if contraction.conjugates_alpha:
+        alpha.imaginary = -alpha.imaginary
+    describe_copy(
+        &box, nest.layouts, contraction, 0, block.sizes, wide_format(contraction.format), False
     )
+    report(nest, job, finish_totals(
+        &box, block.data[0], totals, wide_count(nest), contraction.keeps_real_part, &alpha,
+        &job.beta if contraction.accumulates else NULL, <double*>(scratch + nest.old_values),
+    ))
 
 
 cdef inline double* totals_of(const Nest* nest, char* scratch, Py_ssize_t result) noexcept nogil:
@@ -156,6 +160,8 @@ cdef void run_wide_block(
     cdef Py_ssize_t since_flush = term % nest.blocks_between_flushes
     if term == 0:
         memset(totals, 0, 8 * wide_count(nest))
+        if nest.contraction.operands[0].checked:
+            memset(scratch + nest.buffers[0], 0, nest.layouts[0].buffer_bytes)  # for its padding
     multiply_block(nest, block, scratch, 1, since_flush > 0)
     if last or since_flush == nest.blocks_between_flushes - 1:
         nest.route.kernels.add_wide(totals, scratch + nest.buffers[0], wide_count(nest))
@@ -176,7 +182,7 @@ cdef void run_slice(
     cdef Span steps = part_of(results.length * terms.length, index, slices)
     cdef char* scratch = job.scratch + thread * job.scratch_per_thread
     cdef const Route* route = &nest.route
-    cdef double beta = job.beta[0] if nest.contraction.accumulates else 0
+    cdef double beta = job.beta.real if nest.contraction.accumulates else 0
     cdef Py_ssize_t step, result, term
     cdef bint last
     cdef Block block
@@ -191,9 +197,9 @@ cdef void run_slice(
         if route.output == WIDE:
             run_wide_block(nest, job, &block, scratch, result, term, last)
             continue
-        multiply_block(nest, &block, scratch, job.alpha[0], 1 if term else beta)
+        multiply_block(nest, &block, scratch, job.alpha.real, 1 if term else beta)
         if route.output == BUFFERED and last:
-            transfer(nest, &block, 0, scratch + nest.buffers[0])
+            report(nest, job, transfer(nest, &block, 0, scratch + nest.buffers[0]))
 
 
 cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil:
@@ -205,7 +211,7 @@ cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil:
     for result in range(nest.result_blocks):
         totals = totals_of(nest, job.scratch, result)
         for thread in range(1, nest.threads):
-            kernels_for(8, 0).add_wide(
+            kernels_for(wide_format(nest.contraction.format), 0).add_wide(
                 totals, <char*>totals + thread * job.scratch_per_thread, wide_count(nest)
             )
         locate(&block, nest, job, result, 0)

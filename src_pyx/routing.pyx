@@ -5,10 +5,10 @@ from .blocking cimport choose_blocks, fit_scratch, sum_is_long
 from .contraction cimport (
     A, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count, side_of,
 )
-from .conversion cimport element_bytes, same_format
+from .conversion cimport element_bytes, is_whole, same_format
 from .costs cimport choose_repeats, choose_tile, estimate_cycles
 from .isa cimport kernels_for
-from .kernel_set cimport GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
+from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
 from .layout cimport Layout, form_chains, lay_out
 from .tuning cimport BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, SMALL_PRODUCT
 
@@ -68,6 +68,8 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
     cdef int index
     for index in range(contraction.rank):
         has[contraction.axes[index].role] = True
+    if is_whole(contraction.format):
+        return kernel == TILE or kernel == DOT and has[K]
     if kernel == LANES:
         return has[BATCH]
     if kernel == GEMV:
@@ -94,8 +96,7 @@ cdef bint plan_route(
     if route.totals[along] == 1 and kernel != TILE and preferred_packs < 0:
         return False  # nothing lies along its vectors
     route.kernels = kernels_for(
-        contraction.format.part_bytes,
-        min(route.totals[along], 1024) * element_bytes(contraction.format),
+        contraction.format, min(route.totals[along], 1024) * element_bytes(contraction.format)
     )
     if kernel < GEMM:
         choose_tile(route, contraction)
@@ -136,7 +137,7 @@ cdef double least_cycles(const Contraction* contraction, int kernel, int packs) 
         sizes[contraction.axes[index].role] *= contraction.axes[index].size
     cdef double vectors = (
         sizes[BATCH] * sizes[M] * sizes[N] * sizes[K] * element_bytes(contraction.format)
-        / kernels_for(4, 1024).vector_bytes
+        / kernels_for(contraction.format, 1024).vector_bytes
     )
     cdef double cycles = BLOCK_CYCLES + 0.5 * vectors * contraction.format.parts * contraction.pairs
     for side in range(3):

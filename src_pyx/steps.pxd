@@ -4,6 +4,7 @@ from .schedule cimport Schedule
 
 
 # Runs steps on arrays with known layouts. `data` has their addresses by slot, and one spare place.
+# `run` returns whether a checked result overflowed.
 cdef class Runner:
     cdef readonly double operations
     cdef int run(self, char** data, alpha, beta) except -1

@@ -9,10 +9,12 @@ from .._program import (
 )
 
 cimport cython
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs
 
 from .dispatch cimport are_defaults
+from .integers cimport use_integer_kernels
 from .lowering cimport lower_contract, lower_map_reduce
 from .nest cimport Job, Nest
 from .routing cimport choose_route
@@ -20,6 +22,7 @@ from .schedule cimport execute, plan_schedule
 from .summary cimport summarise_nest, summarise_sweep
 from .sweep cimport Sweep
 from .sweep_planning cimport plan_sweep
+from .totals cimport Scalar
 from .tuning cimport SCRATCH_BYTES, SHARED_TOTALS_ELEMENTS
 
 cdef enum:
@@ -27,17 +30,26 @@ cdef enum:
     USUAL
     UNUSUAL
 
-cdef double ZERO = 0
-cdef object ZERO_LAYOUT = Layout(np.dtype(np.float64), (), True, False, False, False)
+cdef char ZERO = 0
+cdef object ZERO_LAYOUT = Layout(np.dtype(np.uint8), (), True, False, False, False)
 
 
-cdef inline int read_scalar(double* parts, scalar) except -1:
-    cdef double complex value
-    if type(scalar) is complex:
-        value = scalar
-        parts[0], parts[1] = value.real, value.imag
+cdef int read_scalar(Scalar* scalar, value) except -1:
+    cdef double complex both
+    if type(value) is complex:
+        both = value
+        scalar[0] = Scalar(both.real, both.imag, 0)
     else:
-        parts[0], parts[1] = scalar, 0
+        scalar[0] = Scalar(value, 0, PyLong_AsUnsignedLongLongMask(value) if type(value) is int else 0)
+    return 0
+
+
+cdef int start_job(Job* job, char** data, bint* overflowed, alpha, beta) except -1:
+    job.data, job.overflowed = data, overflowed
+    job.alpha, job.beta = Scalar(1, 0, 1), Scalar(0, 0, 0)
+    if not are_defaults(alpha, beta):
+        read_scalar(&job.alpha, alpha)
+        read_scalar(&job.beta, beta)
     return 0
 
 
@@ -47,11 +59,11 @@ cdef int scalar_class(scalar) except -1:
     The kernels take only real factors; float32 cannot hold extreme ones; BLAS skips the
     product when alpha is 0, which would hide its NaNs.
     """
-    cdef double[2] parts
-    read_scalar(parts, scalar)
-    if parts[1] != 0 or not 1e-30 < fabs(parts[0]) < 1e30:
+    cdef Scalar parts
+    read_scalar(&parts, scalar)
+    if parts.imaginary != 0 or not 1e-30 < fabs(parts.real) < 1e30:
         return UNUSUAL
-    return IS_ONE if parts[0] == 1 else USUAL
+    return IS_ONE if parts.real == 1 else USUAL
 
 
 cdef list runnable(step, int zero_slot):
@@ -117,6 +129,7 @@ cdef class Steps(Runner):
         nest.contraction.unusual_scalars = scalar_class(alpha) == UNUSUAL or (
             nest.contraction.accumulates and scalar_class(beta) == UNUSUAL
         )
+        use_integer_kernels(&nest.contraction)
         choose_route(&nest.route, &nest.contraction, limit)
         self.schedule.nest_count += 1
         return 0
@@ -131,13 +144,11 @@ cdef class Steps(Runner):
 
     cdef int run(self, char** data, alpha, beta) except -1:
         cdef Job job
-        job.data = data
+        cdef bint overflowed = False
+        start_job(&job, data, &overflowed, alpha, beta)
         data[self.zero_slot] = <char*>&ZERO
-        job.alpha, job.beta = [1, 0], [0, 0]
-        if not are_defaults(alpha, beta):
-            read_scalar(job.alpha, alpha)
-            read_scalar(job.beta, beta)
-        return execute(&self.schedule, &job)
+        execute(&self.schedule, &job)
+        return overflowed
 
     @property
     def threads(self):

@@ -2,7 +2,7 @@
 
 from libc.string cimport memset
 
-from .conversion cimport element_bytes
+from .conversion cimport element_bytes, wide_format
 from .copying cimport Box, append_axis, copy_box
 from .isa cimport kernels_for
 from .kernel_set cimport DOT, UNROLLED, FormulaCall, TileCall
@@ -81,7 +81,7 @@ cdef void describe_block(
     cdef Format format = sweep.streams[stream].operand.format
     cdef Py_ssize_t stride = element_bytes(dense), in_array
     cdef int index
-    box.rank = 0
+    box.rank, box.reads = 0, reads
     box.target_format = dense if reads else format
     box.source_format = format if reads else dense
     for index in range(sweep.rank):
@@ -104,7 +104,7 @@ cdef void read_input(
     if sweep.streams[stream].access == CONSTANT:
         box.rank = 0
         append_axis(&box, UNROLLED * sweep.kernels.vector_bytes // element, element, 0)
-    copy_box(&box, buffer, block.data[stream], sweep.kernels)
+    copy_box(&box, buffer, block.data[stream])
 
 
 cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
@@ -161,7 +161,7 @@ cdef Py_ssize_t fold(
 
     # With the summed axes outermost, the sum runs over whole rows.
     summed_stride = kept * element
-    box.rank = 0
+    box.rank, box.reads = 0, True
     box.target_format = box.source_format = sweep.format
     for index in range(sweep.rank):
         if keeps(sweep, stream, index):
@@ -172,7 +172,7 @@ cdef Py_ssize_t fold(
             summed_stride *= block.sizes[index]
         stride *= block.sizes[index]
     if box.rank > 1:
-        copy_box(&box, spare, values[0], sweep.kernels)
+        copy_box(&box, spare, values[0])
         values[0] = spare
     sweep.kernels.fold_rows(spare, values[0], block.count // kept, kept * sweep.format.parts)
     values[0] = spare
@@ -184,11 +184,12 @@ cdef void write_totals(
 ) noexcept nogil:
     cdef const Stream* output = sweep.streams + stream
     cdef Box box
-    describe_block(&box, block, sweep, stream, Format(b"f", 8, sweep.format.parts, False), False)
-    finish_totals(
-        &box, block.data[stream], totals, output.block_totals, output.keeps_real_part,
-        <double*>job.beta if output.accumulates else NULL, <double*>spare,
-    )
+    describe_block(&box, block, sweep, stream, wide_format(sweep.format), False)
+    if finish_totals(
+        &box, block.data[stream], totals, output.block_totals, output.keeps_real_part, NULL,
+        &job.beta if output.accumulates else NULL, <double*>spare,
+    ) and output.operand.checked:
+        job.overflowed[0] = True
 
 
 cdef inline void write_output(
@@ -202,7 +203,8 @@ cdef inline void write_output(
     if output.access < SUMMED:
         if values != block.data[stream]:
             describe_block(&box, block, sweep, stream, sweep.format, False)
-            copy_box(&box, block.data[stream], values, sweep.kernels)
+            if copy_box(&box, block.data[stream], values) and output.operand.checked:
+                job.overflowed[0] = True
         return
     cdef Py_ssize_t count = fold(block, sweep, stream, &values, spare)
     if output.access == SHARED:
@@ -312,7 +314,7 @@ cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil:
             continue
         totals = <double*>(job.scratch + output.totals)
         for thread in range(1, sweep.threads):
-            kernels_for(8, 0).add_wide(
+            kernels_for(wide_format(sweep.format), 0).add_wide(
                 totals, <char*>totals + thread * job.scratch_per_thread,
                 output.block_totals * output.kept_blocks,
             )

@@ -38,7 +38,7 @@ cdef list with_biases(tuple nodes, int inputs, list outputs):
 
 cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
     """Return the cycles that they take for one vector."""
-    cdef dict kernels = formula_kernels(sweep.format.part_bytes)
+    cdef dict kernels = formula_kernels(sweep.format)
     cdef Instruction* instruction
     cdef double cycles = 0
     cdef int i
@@ -225,7 +225,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     """`registers` holds the register that each output takes."""
     cdef double elements = 1
     cdef int i
-    sweep.kernels = kernels_for(sweep.format.part_bytes, 1024)
+    sweep.kernels = kernels_for(sweep.format, 1024)
     cdef double cycles = add_instructions(sweep, nodes, registers)
     for i in range(sweep.stream_count):
         sweep.streams[i].register = i if i < sweep.inputs else registers[i - sweep.inputs]

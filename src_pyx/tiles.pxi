@@ -9,7 +9,7 @@ from cython cimport unlikely
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
     VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_some, load_splat, prefetch, real,
-    splat, store, swap_groups, vec, zip_groups,
+    splat, store, swap_groups, times, vec, zip_groups,
 )
 
 cdef enum:
@@ -91,7 +91,7 @@ cdef inline void add_terms(
                 if columns * parts > 1:
                     left = keep(left)
             for j in range(columns):
-                term = left * right[part * columns + j if kernel > GATHER else j]
+                term = times(left, right[part * columns + j if kernel > GATHER else j])
                 if starts:
                     sums[(part * columns + j) * rows + i] = term
                 else:

@@ -1,12 +1,14 @@
+from libc.stdint cimport uint64_t
+
 from .copying cimport Box
 
 
-cdef void scale_into(
-    double* target, const double* source, Py_ssize_t count, double real, double imaginary,
-    bint adds,
-) noexcept nogil
+cdef struct Scalar:
+    double real, imaginary
+    uint64_t whole  # an integer's last 64 bits
 
-cdef void finish_totals(
+
+cdef bint finish_totals(
     Box* box, char* array, double* totals, Py_ssize_t count, bint keeps_real_part,
-    const double* beta, double* spare,
+    const Scalar* alpha, const Scalar* beta, double* spare,
 ) noexcept nogil

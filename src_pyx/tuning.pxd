@@ -27,6 +27,7 @@ cdef enum:
     TERMS_IN_DOT_GEMV = 4096
     BLOCKS_IN_SINGLE = 64
     BLOCKS_IN_DOUBLE = 1024
+    BYTE_PRODUCTS_IN_INT32 = 32768
 
     # Threads
     CYCLES_PER_THREAD = 20000     # less work than this does not repay a thread
@@ -51,4 +52,6 @@ cdef enum:
     L2_BYTES_PER_CYCLE = 30
     PACKED_BYTES_PER_CYCLE = 11
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
+    SCANNED_PRODUCTS = 500000     # from which integers are scanned for a bound
+    SCANNED_REUSE = 24
     SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing

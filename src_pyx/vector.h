@@ -1,6 +1,7 @@
 /* Vector primitives and CPU detection: all the C in phiblas.
  *
- * A kernel module is compiled with PB_REAL (float or double) and PB_BYTES (16, 32 or 64).
+ * A kernel module is compiled with PB_REAL (float, double, uint32_t or uint64_t) and PB_BYTES
+ * (16, 32 or 64). With PB_PAIRS, each lane of a factor holds two int16.
  * Sizes are in bytes, and no pointer needs any alignment. */
 #ifndef PHIBLAS_VECTOR_H
 #define PHIBLAS_VECTOR_H
@@ -78,6 +79,21 @@ typedef int64_t pb_i64s __attribute__((vector_size(PB_BYTES)));
 #endif
 
 PB_INLINE pb_vec pb_splat(pb_real value) { return value - (pb_vec){0}; }
+
+#define PB_WHOLE ((pb_real)0.5 == 0)
+#define pb_rint(value) (sizeof(pb_real) == 4 ? __builtin_rintf(value) : __builtin_rint(value))
+
+#ifndef PB_PAIRS
+#define pb_times(a, b) ((a) * (b))
+#elif defined(PB_X86)
+typedef long long pb_words __attribute__((vector_size(PB_BYTES)));
+#define pb_times(a, b) ((pb_vec)PB_X86(madd_epi16)((pb_words)(a), (pb_words)(b)))
+#else
+PB_INLINE pb_vec pb_times(pb_vec a, pb_vec b) {
+    pb_i32s low = ((pb_i32s)(a << 16) >> 16) * ((pb_i32s)(b << 16) >> 16);
+    return (pb_vec)(low + ((pb_i32s)a >> 16) * ((pb_i32s)b >> 16));
+}
+#endif
 
 /* Keeps the compiler from loading a vector again for each use. */
 PB_INLINE pb_vec pb_keep(pb_vec value) {
@@ -210,6 +226,39 @@ typedef __typeof__((pb_vec){0} < (pb_vec){0}) pb_bits;
 
 PB_INLINE pb_vec pb_select(pb_bits test, pb_vec yes, pb_vec no) {
     return (pb_vec)((test & (pb_bits)yes) | (~test & (pb_bits)no));
+}
+
+/* A vector of float32, from and to half as many bytes of float16. */
+#if defined(PB_AVX2) || defined(PB_AVX512)
+typedef long long pb_halves __attribute__((vector_size(PB_BYTES / 2)));
+#define PB_WIDEN(halves) PB_X86(cvtph_ps)(halves)
+#define PB_NARROW(singles) PB_X86(cvtps_ph)(singles, _MM_FROUND_TO_NEAREST_INT)
+#else
+typedef uint16_t pb_halves __attribute__((vector_size(PB_BYTES / 2)));
+PB_INLINE pb_i32s PB_WIDEN(pb_halves halves) {
+    pb_i32s bits = __builtin_convertvector(halves, pb_i32s), size = bits & 0x7fff;
+    pb_i32s scaled = (pb_i32s)((pb_f32s)(size << 13) * 0x1p112f);
+    return scaled | ((size >= 0x7c00) & 0x7f800000) | ((bits != size) & INT32_MIN);
+}
+PB_INLINE pb_halves PB_NARROW(pb_f32s singles) {
+    pb_i32s size = (pb_i32s)singles & INT32_MAX, tiny = size < 113 << 23, huge = size >= 143 << 23;
+    pb_i32s normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    pb_i32s subnormal = (pb_i32s)((pb_f32s)size + 0.5f) - (126 << 23); /* the sum rounds it */
+    pb_i32s special = 0x7c00 | ((size > 0x7f800000) & 0x200);
+    pb_i32s bits = (tiny & subnormal) | (huge & special) | (~(tiny | huge) & normal);
+    return __builtin_convertvector(bits | ((pb_i32s)singles >> 16 & 0x8000), pb_halves);
+}
+#endif
+
+PB_INLINE pb_vec pb_load_halves(const char *from) {
+    pb_halves halves;
+    memcpy(&halves, from, sizeof halves);
+    return (pb_vec)PB_WIDEN(halves);
+}
+
+PB_INLINE void pb_store_halves(char *to, pb_vec value) {
+    pb_halves halves = PB_NARROW((pb_f32s)value);
+    memcpy(to, &halves, sizeof halves);
 }
 
 /* pb_larger and pb_smaller give b if either is NaN. */

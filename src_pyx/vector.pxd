@@ -6,7 +6,12 @@ cdef extern from "vector.h" nogil:
     ctypedef int Mask "pb_mask"
     ctypedef long Bits "pb_bits"
     const int VECTOR_BYTES "PB_BYTES"
+    const bint IS_WHOLE "PB_WHOLE"
 
+    vec times "pb_times"(vec a, vec b)
+    vec load_halves "pb_load_halves"(const char* source)
+    void store_halves "pb_store_halves"(char* target, vec value)
+    real round_to_even "pb_rint"(real value)
     vec splat "pb_splat"(real value)
     vec load_splat "pb_load_splat"(const char* source, int size)
     vec keep "pb_keep"(vec value)

@@ -5,9 +5,10 @@ import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
+
+from phiblas._arrays import array_at
 
 # A block's threads are coroutines, and __syncthreads passes on to the next one.
 BEFORE = """
@@ -78,17 +79,11 @@ def _matrices(address, matrix, rows, columns, batch):
     assert stored[0] <= matrix.leading < 2**31 and address % matrix.dtype.itemsize == 0
     assert matrix.dtype != np.int8 or address % 4 == matrix.leading % 4 == 0
     size = matrix.dtype.itemsize
-    interface = {
-        "version": 3,
-        "data": (address, False),
-        "typestr": f"|V{size}",
-        "shape": (batch, *stored),
-        "strides": (matrix.batch_stride * size, size, matrix.leading * size),
-    }
-    array = np.asarray(SimpleNamespace(__array_interface__=interface)).view(matrix.dtype)
-    return {"N": lambda: array, "T": lambda: array.mT, "C": lambda: array.conj().mT}[
-        matrix.operation
-    ]()
+    strides = (matrix.batch_stride * size, size, matrix.leading * size)
+    array = array_at(address, matrix.dtype, (batch, *stored), strides)
+    if matrix.operation == "N":
+        return array
+    return array.conj().mT if matrix.operation == "C" else array.mT
 
 
 class HostDevice:

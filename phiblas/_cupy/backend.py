@@ -1,13 +1,12 @@
 """The dispatch table's row for CuPy arrays."""
 
 from collections.abc import Hashable
-from types import SimpleNamespace
 from typing import Any
 
 import cupy
 import numpy as np
 
-from .._arrays import as_array
+from .._arrays import array_at, as_array
 from .._dtypes import check_dtype
 from .._native.dispatch import Backend, Plan, register
 from .._native.overlap import outs_on_operands
@@ -29,15 +28,8 @@ class _Outline(np.ndarray[Any, Any]):
 
 def _outlines(arrays: tuple[Array | None, ...]) -> tuple[Any, ...]:
     def outline(array: Array) -> Any:
-        interface = {
-            "version": 3,
-            "data": (array.data.ptr or 256, False),  # an empty array has no address
-            "typestr": f"|V{array.itemsize}",
-            "shape": array.shape,
-            "strides": array.strides,
-        }
-        plain = np.asarray(SimpleNamespace(__array_interface__=interface))
-        return plain.view(array.dtype, _Outline)
+        address = array.data.ptr or 256  # an empty array has none
+        return array_at(address, array.dtype, array.shape, array.strides).view(_Outline)
 
     return tuple([None if array is None else outline(array) for array in arrays])
 

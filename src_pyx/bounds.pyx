@@ -1,0 +1,80 @@
+"""Runs a product of integers in floating point, where their sizes prove that exact."""
+
+from math import prod
+
+import numpy as np
+
+from .._arrays import array_at
+from .._dtypes import FLOAT32, FLOAT64
+from .._program import Contract, has_no_terms, views_of
+from .._report import Remark
+
+cimport cython
+
+from .steps cimport Steps
+from .tuning cimport SCANNED_PRODUCTS, SCANNED_REUSE
+
+
+cdef object largest(char* address, view, layout):
+    """A bound on the sizes of an operand's values."""
+    values = array_at(<size_t>address, layout.dtype, view.shape, layout.strides)
+    return max(int(values.max()), -int(values.min()))
+
+
+@cython.final
+cdef class BoundedProduct(Runner):
+    cdef object step, terms
+    cdef list layouts
+    cdef Steps general
+    cdef dict floating  # plans by dtype, made when they are first needed
+
+    def __init__(self, step, dtype, list layouts, terms):
+        self.step, self.layouts, self.terms = step, layouts, terms
+        self.general = Steps([step], dtype, layouts, 1, 0)
+        self.floating = dict.fromkeys([FLOAT32, FLOAT64][:dtype.itemsize // 4])
+        self.operations = self.general.operations
+
+    cdef int run(self, char** data, alpha, beta) except -1:
+        bound = self.terms
+        for view in self.step.pairs[0]:
+            bound *= largest(data[<int>view.slot], view, self.layouts[view.slot])
+        for dtype in self.floating:
+            if bound <= 2 << np.finfo(dtype).nmant:
+                if self.floating[dtype] is None:
+                    self.floating[dtype] = Steps([self.step], dtype, self.layouts, 1, 0)
+                return (<Steps>self.floating[dtype]).run(data, 1, 0)
+        return self.general.run(data, 1, 0)
+
+    @property
+    def threads(self):
+        return self.general.threads
+
+    @property
+    def scratch_bytes(self):
+        planned = [steps for steps in self.floating.values() if steps is not None]
+        return max([steps.scratch_bytes for steps in (self.general, *planned)])
+
+    @property
+    def steps(self):
+        names = " or ".join([dtype.name for dtype in self.floating])
+        remark = f"  or in {names}, if a scan of the values proves that exact"
+        return [*self.general.steps, Remark(remark)]
+
+
+cdef Runner plan_steps(steps, dtype, list layouts, alpha, beta):
+    """The runner for steps that do not depend on each other."""
+    if dtype.kind not in "iu" or len(steps) != 1 or type(steps[0]) is not Contract:
+        return Steps(steps, dtype, layouts, alpha, beta)
+    step = steps[0]
+    out, *factors = views = views_of(step)
+    sizes = {a: size for view in views for a, size in zip(view.labels, view.shape) if size != 1}
+    products = prod(sizes.values())
+    if (
+        alpha != 1 or layouts[out.slot].accumulates or has_no_terms(step)
+        or max([layouts[view.slot].dtype.itemsize for view in factors]) == 1
+        or products < max(SCANNED_PRODUCTS, SCANNED_REUSE * sum([prod(v.shape) for v in factors]))
+    ):
+        return Steps(steps, dtype, layouts, alpha, beta)
+    kept = {a for a, size in zip(out.labels, out.shape) if size != 1}
+    terms = prod([size for a, size in sizes.items() if a not in kept])
+    return BoundedProduct(step, dtype, layouts, terms)

@@ -1,0 +1,257 @@
+# Casts runs of numbers between `real` and every other dtype, in native byte order.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+
+from .kernel_set cimport BFLOAT, WRAPS, Format, Run
+from .vector cimport (
+    IS_WHOLE, VECTOR_BYTES, load, load_halves, real, round_to_even, store, store_halves,
+)
+
+ctypedef fused Whole:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused Stored:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    float
+    double
+
+# What a loop does to each number besides the cast of C.
+cdef enum Rule:
+    PLAIN
+    TRUTH
+    UPPER_HALF  # of a float32, which is a bfloat16
+    SATURATING
+    SATURATING_UNSIGNED  # `real` is an integer, and not one with a sign
+
+cdef union Single:
+    float value
+    uint32_t bits
+
+
+cdef inline Run with_steps(Run run, Py_ssize_t target, Py_ssize_t source) noexcept nogil:
+    """The compiler vectorises a loop once its steps are constants."""
+    return Run(run.target, target, run.source, source, run.count)
+
+
+cdef inline real read_one(Stored stored, Rule rule) noexcept nogil:
+    cdef Single single
+    if rule == UPPER_HALF:
+        single.bits = <uint32_t>stored << 16
+        return <real>single.value
+    return <real>(stored != 0) if rule == TRUTH else <real>stored
+
+
+cdef inline void read_loop(Run run, Stored stored, Rule rule) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real value
+    for i in range(run.count):
+        memcpy(&stored, run.source + i * run.source_next, sizeof(Stored))
+        value = read_one(stored, rule)
+        memcpy(run.target + i * run.target_next, &value, sizeof(real))
+
+
+cdef inline void read_as(Run run, Stored stored, Rule rule) noexcept nogil:
+    if run.source_next == sizeof(Stored) and run.target_next == sizeof(real):
+        read_loop(with_steps(run, sizeof(real), sizeof(Stored)), stored, rule)
+    else:
+        read_loop(run, stored, rule)
+
+
+cdef inline void pair_loop(Run run, Py_ssize_t gap, Stored stored, Rule rule) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef const Stored* source
+    cdef uint16_t low, high
+    for i in range(run.count):
+        source = <const Stored*>(run.source + i * run.source_next)
+        low = <uint16_t>read_one(source[0], rule)
+        high = <uint16_t>read_one(source[gap], rule)
+        (<uint32_t*>(run.target + i * run.target_next))[0] = low | <uint32_t>high << 16
+
+
+cdef inline void read_bytes(Run run, Py_ssize_t gap, Stored stored, Rule rule) noexcept nogil:
+    cdef Py_ssize_t i
+    if not (IS_WHOLE and sizeof(real) == 4 and gap):
+        read_as(run, stored, rule)
+    elif run.target_next == 4 and run.source_next == 1:
+        pair_loop(with_steps(run, 4, 1), gap, stored, rule)
+    elif run.target_next == 4 and run.source_next == 2 and gap == 1:
+        for i in range(2 * run.count):
+            (<uint16_t*>run.target)[i] = <uint16_t>read_one((<const Stored*>run.source)[i], rule)
+    else:
+        pair_loop(run, gap, stored, rule)
+
+
+cdef inline void cast_halves(Run run, bint reads) noexcept nogil:
+    """A vector at a time. What is strided, or short of a vector, passes through the stack."""
+    cdef int lanes = VECTOR_BYTES // 4
+    cdef int source_bytes = 2 if reads else 4, target_bytes = 4 if reads else 2
+    cdef bint dense = run.source_next == source_bytes and run.target_next == target_bytes
+    cdef char staged[64]
+    cdef Py_ssize_t lane
+    while dense and run.count >= lanes:
+        if reads:
+            store(run.target, load_halves(run.source), VECTOR_BYTES)
+        else:
+            store_halves(run.target, load(run.source))
+        run.source += lanes * source_bytes
+        run.target += lanes * target_bytes
+        run.count -= lanes
+    while run.count > 0:
+        for lane in range(lanes):
+            memcpy(
+                staged + lane * source_bytes,
+                run.source + min(lane, run.count - 1) * run.source_next, source_bytes,
+            )
+        if reads:
+            store(staged, load_halves(staged), VECTOR_BYTES)
+        else:
+            store_halves(staged, load(staged))
+        for lane in range(min(lanes, run.count)):
+            memcpy(run.target + lane * run.target_next, staged + lane * target_bytes, target_bytes)
+        run.source += lanes * run.source_next
+        run.target += lanes * run.target_next
+        run.count -= lanes
+
+
+cdef void read_numbers(const Run* given, const Format* source) noexcept nogil:
+    """Only float32 reads the half types."""
+    cdef Run run = given[0]
+    cdef int size = source.part_bytes
+    if source.kind == b"b":
+        read_bytes(run, source.gap, <uint8_t>0, TRUTH)
+    elif source.kind == b"i":
+        if size == 1:
+            read_bytes(run, source.gap, <int8_t>0, PLAIN)
+        elif size == 2:
+            read_as(run, <int16_t>0, PLAIN)
+        elif size == 4:
+            read_as(run, <int32_t>0, PLAIN)
+        else:
+            read_as(run, <int64_t>0, PLAIN)
+    elif source.kind == b"u":
+        if size == 1:
+            read_bytes(run, source.gap, <uint8_t>0, PLAIN)
+        elif size == 2:
+            read_as(run, <uint16_t>0, PLAIN)
+        elif size == 4:
+            read_as(run, <uint32_t>0, PLAIN)
+        else:
+            read_as(run, <uint64_t>0, PLAIN)
+    elif not IS_WHOLE:
+        if size == 8:
+            read_as(run, <double>0, PLAIN)
+        elif size == 4:
+            read_as(run, <float>0, PLAIN)
+        elif sizeof(real) == 4 and source.kind == BFLOAT:
+            read_as(run, <uint16_t>0, UPPER_HALF)
+        elif sizeof(real) == 4:
+            cast_halves(run, True)
+
+
+cdef inline int64_t with_sign(real value) noexcept nogil:
+    return <int32_t>value if sizeof(real) == 4 else <int64_t>value
+
+
+cdef inline bint saturate(Whole* target, real value, bint is_signed) noexcept nogil:
+    """Return whether the value lies outside the type's range."""
+    cdef int bits = 8 * sizeof(Whole) - (<Whole>-1 < 1)
+    cdef Whole most = <Whole>(~<uint64_t>0 >> (64 - bits)), least = ~most
+    cdef bint below, above
+    if IS_WHOLE:
+        below = is_signed and with_sign(value) < <int64_t>least
+        above = not (is_signed and with_sign(value) < 0) and <uint64_t>value > <uint64_t>most
+        target[0] = least if below else most if above else <Whole>with_sign(value)
+        if not is_signed and not above:
+            target[0] = <Whole>value
+        return below or above
+    value = round_to_even(value) if value == value else <real>0
+    below, above = value < <real>least, value >= <real>2 * <real>(most // 2 + 1)
+    target[0] = least if below else most if above else <Whole>value
+    return below | above
+
+
+cdef inline bint write_loop(Run run, Stored stored, Rule rule) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real value
+    cdef Single single
+    cdef int misfits = 0
+    for i in range(run.count):
+        memcpy(&value, run.source + i * run.source_next, sizeof(real))
+        if Stored is float or Stored is double:
+            stored = <Stored>with_sign(value) if IS_WHOLE and rule == SATURATING else <Stored>value
+        elif rule == UPPER_HALF:
+            single.value = <float>value
+            single.bits += 0x7FFF + (single.bits >> 16 & 1)
+            stored = <Stored>(single.bits >> 16 if value == value else 0x7FC0)
+        elif rule >= SATURATING:
+            misfits |= saturate(&stored, value, rule == SATURATING)
+        else:
+            stored = <Stored>(value != 0) if rule == TRUTH else <Stored>value
+        memcpy(run.target + i * run.target_next, &stored, sizeof(Stored))
+    return misfits
+
+
+cdef inline bint write_as(Run run, Stored stored, Rule rule) noexcept nogil:
+    if run.source_next == sizeof(real) and run.target_next == sizeof(Stored):
+        return write_loop(with_steps(run, sizeof(Stored), sizeof(real)), stored, rule)
+    return write_loop(run, stored, rule)
+
+
+cdef inline bint write_fitted(Run run, Stored stored, bint is_signed) noexcept nogil:
+    if IS_WHOLE and not is_signed:
+        return write_loop(run, stored, SATURATING_UNSIGNED)
+    return write_as(run, stored, SATURATING)
+
+
+cdef bint write_numbers(const Run* given, const Format* target, bint is_signed) noexcept nogil:
+    """Return whether an integer had to saturate. Only float32 writes the half types."""
+    cdef Run run = given[0]
+    cdef int size = target.part_bytes
+    if target.kind == b"b":
+        return write_as(run, <uint8_t>0, TRUTH)
+    if IS_WHOLE and target.rule == WRAPS:
+        if size == 4:
+            return write_as(run, <uint32_t>0, PLAIN)
+        if is_signed:
+            return write_as(run, <int64_t>0, SATURATING)  # which only extends the sign
+        return write_loop(run, <uint64_t>0, PLAIN)
+    if target.kind == b"i":
+        if size == 1:
+            return write_fitted(run, <int8_t>0, is_signed)
+        if size == 2:
+            return write_fitted(run, <int16_t>0, is_signed)
+        if size == 4:
+            return write_fitted(run, <int32_t>0, is_signed)
+        return write_fitted(run, <int64_t>0, is_signed)
+    if target.kind == b"u":
+        if size == 1:
+            return write_fitted(run, <uint8_t>0, is_signed)
+        if size == 2:
+            return write_fitted(run, <uint16_t>0, is_signed)
+        if size == 4:
+            return write_fitted(run, <uint32_t>0, is_signed)
+        return write_fitted(run, <uint64_t>0, is_signed)
+    if size == 8:
+        return write_fitted(run, <double>0, is_signed)
+    if size == 4:
+        return write_fitted(run, <float>0, is_signed)
+    if not IS_WHOLE and sizeof(real) == 4:
+        if target.kind == BFLOAT:
+            return write_as(run, <uint16_t>0, UPPER_HALF)
+        cast_halves(run, False)
+    return False
