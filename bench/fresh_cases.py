@@ -1,9 +1,15 @@
 """Draws new cases for each family, to check the speed on shapes that nobody tuned."""
 
 import random
-from math import exp, log
+from itertools import pairwise
+from math import exp, log, prod
 
 Shape = tuple[int, ...]
+EINSUMS = (
+    "eqia,eqib->eab aj,eijk->eiak ak,eijk->eija aibf,dfci->abcd ijkl,akelc->aiejc eij,ejk,elk->eil "
+    "ei,eij,ej->e eqa,eq,eqb->eab eij,eji->e ijkl,ekl->eij ai,bj,eij->eab ije,jke->ike "
+    "abc,cdf,bg->agdf eia,eib->ab ei,ej->eij"
+)
 
 
 class Drawer:
@@ -91,6 +97,58 @@ class Drawer:
         rows = max(256, min(self.size(3e5, 2e6) // n, 10**9 // (n * k)))
         dtype, words = self.layer_words("dense")
         return f"{dtype} {rows}x{k} {k}x{n} {words}"
+
+    def dtypes(self) -> str:
+        names = "f16 bf16 f16 bf16 i8 i8 u8,i8 i16 i32 i64 f64,c128 c64,f32 f32,f16 f32,i8"
+        m, n, k = self.sides(100, 800)
+        side, batch = self.size(3, 32), self.size(2e5, 1e6)
+        shapes = self.rng.choice(
+            [
+                f"{m}x{k} {k}x{n}",
+                f"{m}x{k} {n}x{k} ty",
+                f"{self.size(1, 8)}x{4 * k} {4 * k}x{4 * n}",
+                f"{4 * m}x{4 * k} {4 * k}",
+                " ".join([f"{batch // side**2}x{side}x{side}"] * 2),
+            ]
+        )
+        return f"{self.rng.choice(names.split())} {shapes}"
+
+    def order_word(self) -> str:
+        return " d1" * (self.rng.random() < 0.25)
+
+    def chains(self) -> str:
+        count, largest = self.size(3, 10), self.rng.choice([6, 12, 40, 300, 1000])
+        sides = [self.size(2 + largest // 50, largest) for _ in range(count + 1)]
+        shapes = " ".join(f"{m}x{n}" for m, n in pairwise(sides))
+        return f"{self.rng.choice(['f32', 'f64', 'f64', 'c128'])} {shapes} chain{self.order_word()}"
+
+    def stacked(self) -> str:
+        if self.rng.random() < 0.3:
+            length, total = self.size(20, 1e5), self.size(3e4, 3e5)
+            return (
+                f"{self.rng.choice(['c64', 'c128'])} {length}x{max(total // length, 1)}x2x2 along"
+            )
+        sides = [self.size(2, 12) for _ in range(self.size(3, 5) + 1)]
+        batch, stacked = self.size(2e5, 1e6) // max(sides) ** 2, self.rng.randrange(len(sides) - 1)
+        shapes = " ".join(
+            f"{batch}x" * (i == stacked or self.rng.random() < 0.5) + f"{m}x{n}"
+            for i, (m, n) in enumerate(pairwise(sides))
+        )
+        return f"{self.rng.choice(['f32', 'f64', 'c128'])} {shapes} chain{self.order_word()}"
+
+    def einsum(self) -> str:
+        """The index e is the long one, if there is one."""
+        spec = self.rng.choice(EINSUMS.split())
+        terms = spec.partition("->")[0].split(",")
+        low, high = (2, 10) if "e" in spec else (8, 32)
+        sizes = {index: self.size(low, high) for index in sorted(set("".join(terms)) - {"e"})}
+        largest = max(
+            prod(sizes.get(index, 1) for index in term)
+            for term in spec.replace("->", ",").split(",")
+        )
+        sizes["e"] = max(self.size(2e5, 1.5e6) // largest, 2)
+        shapes = " ".join("x".join(str(sizes[index]) for index in term) for term in terms)
+        return f"{self.rng.choice(['f32', 'f64', 'f64', 'c128'])} {shapes} spec={spec}{self.order_word()}"
 
 
 def draw(family: str, count: int, seed: int) -> list[str]:

@@ -25,12 +25,16 @@ def median_seconds(call: Call, budget: float = 0.08) -> float:
     return median(times) / number
 
 
-def is_right(results: Any, wanted: Any) -> bool:
+def is_right(results: Any, wanted: Any, is_half: bool) -> bool:
     results, wanted = (r if isinstance(r, tuple | list) else [r] for r in (results, wanted))
     for result, value in zip([r for r in results if r is not None], wanted, strict=True):
-        array = np.asarray(result.detach().resolve_conj() if _is_torch(result) else result)
+        if _is_torch(result):
+            result = result.detach().resolve_conj()
+            result = result.float() if result.itemsize == 2 else result
+        array = np.asarray(result)
         # In the mean, since rounding can put a few arguments on the other side of a kink.
-        tolerance = max(np.finfo(value.dtype).eps ** 0.5, 1e-5) * np.abs(value).mean()
+        tolerance = max(np.finfo(value.dtype).eps ** 0.5, 1e-2 if is_half else 1e-5)
+        tolerance *= np.abs(value).mean()
         if array.shape != value.shape or not np.abs(array - value).mean() <= tolerance:
             return False
     return True
@@ -50,9 +54,10 @@ class Worker:
         case = Case.parse(text)
         arguments = case.arguments()
         wanted = expected(case, arguments, self.library)
+        is_half = any(dtype.__name__.endswith("float16") for dtype in case.dtypes)
         try:
             self.calls = LIBRARIES[self.library](case, arguments)
-            right = all(is_right(call(), wanted) for call in self.calls)
+            right = all(is_right(call(), wanted, is_half) for call in self.calls)
         except Exception:
             if self.library == "phiblas":
                 raise

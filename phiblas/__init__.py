@@ -4,6 +4,15 @@ from . import _startup  # noqa: F401  (it must run before any compiled module lo
 from ._activation import Activation
 from ._conjugates import adjoint, conj
 from ._inspection import explain, show_config
+from ._native.chains import (
+    einsum,
+    einsum_grad,
+    matmul_accumulate,
+    matmul_reduce,
+    multi_dot,
+    multi_dot_grad,
+    tensordot,
+)
 from ._native.elementwise import (
     elementwise,
     elementwise_double_grad,
@@ -30,6 +39,8 @@ __all__ = [
     "__version__",
     "adjoint",
     "conj",
+    "einsum",
+    "einsum_grad",
     "elementwise",
     "elementwise_double_grad",
     "elementwise_grad",
@@ -41,12 +52,17 @@ __all__ = [
     "fused_matmul_grad",
     "get_num_threads",
     "matmul",
+    "matmul_accumulate",
     "matmul_double_grad",
     "matmul_grad",
+    "matmul_reduce",
     "matmul_triple_grad",
     "matmul_with_flatten",
     "matmul_with_flatten_double_grad",
     "matmul_with_flatten_grad",
+    "multi_dot",
+    "multi_dot_grad",
     "set_num_threads",
     "show_config",
+    "tensordot",
 ]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ._native import dispatch, elementwise, isa, layers, products, threads
+from ._native import chains, dispatch, elementwise, isa, layers, products, threads
 from ._version import __version__
 
-_ENTRY_MODULES = [module.__name__ for module in (products, elementwise, layers)]
+_ENTRY_MODULES = [module.__name__ for module in (products, elementwise, layers, chains)]
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dispatch.Plan:

@@ -31,13 +31,14 @@ class View(NamedTuple):
     """An array reshaped to `shape`, with a label for each axis.
 
     Axes with the same label have the same length, or length 1, which broadcasts. A slot has
-    the same shape in all of its views.
+    the same shape in all of its views. A label that is repeated picks the diagonal, and a result
+    is zero off it.
     """
 
     slot: int  # counts over the call's operands, then the program's results and temporaries
     shape: Shape
     labels: tuple[int, ...]
-    conjugated: bool  # only of an operand
+    conjugated: bool  # only of what is read
     real_part: bool  # of an operand: read only that; of a result: keep only that
 
 
@@ -99,9 +100,21 @@ class Result(NamedTuple):
     checked: bool = False  # a value that would saturate raises OverflowError
 
 
+class Window(NamedTuple):
+    """A slot that is a part of another: every `step`-th entry along `axis`, from `start` on."""
+
+    slot: int  # it counts among the temporaries, and its views have the base's rank
+    base: View
+    axis: int
+    start: int
+    step: int
+
+
 class Program(NamedTuple):
-    """Each result and temporary is written by one step. Only later steps read a temporary, and
-    none reads a result."""
+    """Each element of a result or temporary is written by one step, before any step reads it.
+
+    Only a program that `scans` has windows, or reads a result.
+    """
 
     dtype: DType  # of the arithmetic and the temporaries; integers wrap, and bool is logical
     results: tuple[Result | None, ...]  # None if not needed
@@ -109,6 +122,21 @@ class Program(NamedTuple):
     temporaries: int = 0
     by_ufunc: bool = False  # the one step is a binary on integers, with the rules of NumPy's
     reshapes: tuple[str, ...] = ()  # the options that ask for a reshape through strides
+    holds_intermediates: bool = False  # whole temporaries are within the limit on memory
+    order: tuple[
+        tuple[int, int], ...
+    ] = ()  # a chain's pairs: operands, then products, count from 0
+    scans: bool = False  # it runs along an axis, in order
+    windows: tuple[Window, ...] = ()
+
+
+def extents_of(view: View) -> dict[int, int]:
+    """The sizes of the axes that do not broadcast, by label."""
+    return {label: size for label, size in zip(view.labels, view.shape, strict=True) if size != 1}
+
+
+def is_diagonal(view: View) -> bool:
+    return len(extents_of(view)) < len(view.shape) - view.shape.count(1)
 
 
 def views_of(step: Step) -> list[View]:

@@ -1,6 +1,9 @@
 """Prints plans."""
 
+from math import prod
 from typing import Any, NamedTuple
+
+from ._program import Program, outputs_of
 
 
 class Names(dict[int, str]):
@@ -86,9 +89,23 @@ def format_plan(plan: Any) -> str:
         f"scratch: {plan.scratch_bytes} bytes",
         f"copies: {', '.join(copies) or 'none'}",
     ]
-    if plan.slices > 1:
-        lines.append(f"slices: {plan.slices}, of which the first is shown")
+    if plan.program.holds_intermediates:
+        lines += _format_chain(plan.program, len(names))
     return "\n".join(lines + [line for step in plan.steps for line in step.lines(names)])
+
+
+def _format_chain(program: Program, first_temporary: int) -> list[str]:
+    views = [view for step in program.steps for view in outputs_of(step)]
+    shapes = [view.shape for view in views if view.slot >= first_temporary]
+    lines = []
+    if program.order:
+        terms = {operand: str(operand) for operand in range(len(program.order) + 1)}
+        for product, (left, right) in enumerate(program.order, len(terms)):
+            terms[product] = f"({terms.pop(left)} {terms.pop(right)})"
+        lines.append(f"order: {terms.popitem()[1]}")
+    largest = max(shapes, key=prod, default=None)
+    size = "none" if largest is None else f"{largest}, {prod(largest)} elements"
+    return [*lines, f"largest intermediate: {size}"]
 
 
 def format_product(slots: list[int], names: Names) -> str:

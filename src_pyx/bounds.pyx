@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import array_at
 from .._dtypes import FLOAT32, FLOAT64
-from .._program import Contract, has_no_terms, views_of
+from .._program import Contract, extents_of, has_no_terms, views_of
 from .._report import Remark
 
 cimport cython
@@ -67,7 +67,7 @@ cdef Runner plan_steps(steps, dtype, list layouts, alpha, beta):
         return Steps(steps, dtype, layouts, alpha, beta)
     step = steps[0]
     out, *factors = views = views_of(step)
-    sizes = {a: size for view in views for a, size in zip(view.labels, view.shape) if size != 1}
+    sizes = {label: size for view in views for label, size in extents_of(view).items()}
     products = prod(sizes.values())
     if (
         alpha != 1 or layouts[out.slot].accumulates or has_no_terms(step)
@@ -75,6 +75,5 @@ cdef Runner plan_steps(steps, dtype, list layouts, alpha, beta):
         or products < max(SCANNED_PRODUCTS, SCANNED_REUSE * sum([prod(v.shape) for v in factors]))
     ):
         return Steps(steps, dtype, layouts, alpha, beta)
-    kept = {a for a, size in zip(out.labels, out.shape) if size != 1}
-    terms = prod([size for a, size in sizes.items() if a not in kept])
+    terms = prod([size for label, size in sizes.items() if label not in extents_of(out)])
     return BoundedProduct(step, dtype, layouts, terms)

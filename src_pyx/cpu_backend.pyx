@@ -54,9 +54,6 @@ cdef class CpuBackend(Backend):
     def adopt_out(self, value, name):
         return as_out(value, name)
 
-    def allocate(self, shape, dtype):
-        return np.empty(shape, dtype)
-
     def plan(self, program, call):
         if program.by_ufunc:
             return UfuncPlan(program, call, np)

@@ -2,7 +2,6 @@
 
 from .._program import overflow
 from .._report import format_plan
-from .slices import Slices
 
 cimport cython
 cimport numpy as cnp
@@ -10,6 +9,7 @@ from cpython.ref cimport Py_INCREF, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from .bounds cimport plan_steps
+from .cutting cimport plan_with_temporaries
 from .slots cimport Slots
 
 cnp.import_array()
@@ -19,9 +19,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
         PyTypeObject*, cnp.dtype, int, const cnp.npy_intp*, void*, void*, int, void*
     )
-
-cdef extern from *:
-    void* alloca "__builtin_alloca"(size_t size)
 
 
 @cython.final
@@ -63,25 +60,27 @@ cdef object as_returned(result, out):
 cdef class CpuPlan(Plan):
     def __init__(self, program, call):
         cdef tuple results = program.results
-        cdef Py_ssize_t temporaries = len(call.operands) + len(results)
         cdef Slots slots = Slots(program, call)
-        cdef list layouts = slots.layouts
-        self.program = program
+        self.program, self.slot_count = program, len(slots.layouts) + 1
         self.names = call.operand_names + call.result_names
-        self.reshaped, self.staged = slots.reshaped, slots.staged
+        self.reshaped, self.staged, self.zeroed = slots.reshaped, slots.staged, slots.zeroed
         if program.temporaries:
-            self.runner = Slices(
-                program.steps, program.dtype, layouts, temporaries, call.alpha, call.beta
-            )
+            self.runner = plan_with_temporaries(program, slots, call.alpha, call.beta)
         else:
-            self.runner = plan_steps(program.steps, program.dtype, layouts, call.alpha, call.beta)
+            self.runner = plan_steps(
+                program.steps, program.dtype, slots.layouts, call.alpha, call.beta
+            )
         self.allocations = [result and Allocation(result.shape, result.dtype) for result in results]
         self.returns_scalars = any([result is not None and not result.shape for result in results])
 
     cpdef tuple run(self, tuple operands, tuple outs, alpha, beta):
         cdef Py_ssize_t count = len(operands), i
         cdef tuple results = PyTuple_New(len(outs))
-        cdef char** data = <char**>alloca((count + len(outs) + 1) * sizeof(char*))
+        cdef char* few[64]
+        cdef char** data = few
+        if self.slot_count > 64:
+            many = bytearray(self.slot_count * sizeof(char*))
+            data = <char**><char*>many
         if self.reshaped:
             operands = with_copies(operands, self.reshaped)
         for i in range(count):
@@ -101,6 +100,8 @@ cdef class CpuPlan(Plan):
         for i in self.staged:
             if beta:
                 results[i][...] = outs[i]
+        for i in self.zeroed:
+            results[i].fill(0)
         if self.runner.run(data, alpha, beta):
             raise overflow([r.dtype for r in self.program.results if r and r.checked][0])
         for i in self.staged:
@@ -112,10 +113,6 @@ cdef class CpuPlan(Plan):
     @property
     def operations(self):
         return self.runner.operations
-
-    @property
-    def slices(self):
-        return self.runner.count if self.program.temporaries else 1
 
     @property
     def threads(self):

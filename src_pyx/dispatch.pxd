@@ -5,6 +5,7 @@ cdef class Operation:
     cdef readonly object describe
     cdef readonly tuple operand_names, result_names, out_names, no_outs
     cdef object beside
+    cdef Py_ssize_t leading
     cdef tuple required  # for each operand, whether it cannot be None
 
 

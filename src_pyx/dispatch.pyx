@@ -30,11 +30,11 @@ cdef Backend numpy_backend
 cdef class Operation:
     """A public function: `describe(call, *options)` checks a call and returns its Program.
 
-    A Python number among the operands gets the precision of `beside(*the first two's dtypes)`.
+    A Python number among the operands gets the precision of `beside(*the leading ones' dtypes)`.
     """
 
-    def __init__(self, describe, operand_names, required, result_names, beside=promote):
-        self.describe, self.beside = describe, beside
+    def __init__(self, describe, operand_names, required, result_names, beside=promote, leading=2):
+        self.describe, self.beside, self.leading = describe, beside, leading
         self.operand_names = operand_names
         required = set(required)
         self.required = tuple([name in required for name in operand_names])
@@ -82,10 +82,6 @@ cdef class Backend:
 
     def adopt_out(self, value, name):
         """Return an array of this back end that writes into `value`, or raise TypeError."""
-        raise NotImplementedError
-
-    def allocate(self, shape, dtype):
-        """Return a new array that slices can be written into, or raise TypeError."""
         raise NotImplementedError
 
     def plan(self, program, call):
@@ -152,7 +148,8 @@ cdef tuple adopt_operands(Backend backend, Operation operation, list values):
             numbers.append(i)
         elif value is not None and not (backend is numpy_backend and type(value) is ndarray):
             values[i] = backend.adopt(value, operation.operand_names[i])
-    dtypes = [value.dtype for value in values[:2] if hasattr(value, "dtype")] if numbers else []
+    if numbers:
+        dtypes = [value.dtype for value in values[:operation.leading] if hasattr(value, "dtype")]
     for i in numbers:
         name = operation.operand_names[i]
         values[i] = backend.adopt(number_beside(values[i], dtypes, operation.beside, name), name)

@@ -1,5 +1,5 @@
 cdef enum:
-    MOST_WORDS = 2048
+    MOST_WORDS = 6144
 
 
 # All that a plan depends on. A key that outgrows its words is not cached.

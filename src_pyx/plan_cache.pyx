@@ -6,10 +6,12 @@ from libc.stdint cimport uint64_t
 cdef enum:
     SET_BITS = 6
     WAYS = 8
+    ALL_WORDS = 40000  # in all keys: the plans of long chains are large
 
 cdef list entries = [None] * (WAYS << SET_BITS)
 cdef uint64_t hashes[WAYS << SET_BITS]
 cdef unsigned int stored = 0
+cdef Py_ssize_t words_held = 0
 
 
 @cython.final
@@ -56,9 +58,11 @@ cdef object find_plan(const Key* key, request):
 
 
 cdef int store_plan(const Key* key, request, plan) except -1:
-    global stored
+    global stored, words_held
     if key.length > MOST_WORDS:
         return 0
+    if words_held + key.length > ALL_WORDS:
+        clear()
     cdef Entry entry = Entry.__new__(Entry)
     entry.words = (<const char*>key.words)[:key.length * sizeof(Py_ssize_t)]
     entry.request, entry.plan = request, plan
@@ -69,10 +73,15 @@ cdef int store_plan(const Key* key, request, plan) except -1:
     for free in range(first_way(hashed), first_way(hashed) + WAYS):
         if entries[free] is None:
             way = free
+    if entries[way] is not None:
+        words_held -= len((<Entry>entries[way]).words) // sizeof(Py_ssize_t)
+    words_held += key.length
     hashes[way] = hashed
     entries[way] = entry
     return 0
 
 
 def clear():
+    global words_held
+    words_held = 0
     entries[:] = [None] * len(entries)

@@ -1,57 +1,52 @@
-"""Runs the steps of a call on OpenMP's threads, in waves with a check for Ctrl-C between them."""
+"""Shares the blocks of steps that run together among the threads."""
 
-from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
 from libc.math cimport ceil
 
-from .blas_guard cimport hold_blas, release_blas
 from .kernel_set cimport GEMM
 from .nest cimport join_split_sums, run_slice
 from .nesting cimport finish_planning
-from .placement cimport Cpus, claim_first_cpu, claim_own_cpu
 from .scratch cimport Scratch, borrow, give_back
 from .sweep cimport join_shared_totals, run_sweep_slice
 from .sweep_planning cimport finish_sweep
-from .threads cimport get_num_threads
-from .tuning cimport (
-    BYTES_PER_CYCLE, CACHED_BYTES, CYCLES_PER_THREAD, CYCLES_PER_WAVE, CYCLES_WITH_GIL, SLICE_BYTES,
-)
+from .team cimport form_team, run_waves
+from .tuning cimport BYTES_PER_CYCLE, CACHED_BYTES, CYCLES_WITH_GIL, SLICE_BYTES
 
 
-cdef void plan_schedule(Schedule* schedule, double footprint, Py_ssize_t scratch_limit) noexcept:
+cdef struct Task:
+    const Schedule* schedule
+    const Job* job
+
+
+cdef void plan_schedule(
+    Schedule* schedule, double footprint, Py_ssize_t scratch_limit, bint alone
+) noexcept:
     """Choose the threads and waves for planned steps whose arrays hold `footprint` bytes."""
     cdef double cycles = 0, most_blocks = 1
     cdef Nest* nest
     cdef Sweep* sweep
     for nest in schedule.nests[:schedule.nest_count]:
         cycles += nest.route.cycles
-        schedule.uses_blas |= nest.route.kernel >= GEMM
+        schedule.team.uses_blas |= nest.route.kernel >= GEMM
     for sweep in schedule.sweeps[:schedule.sweep_count]:
         cycles += sweep.cycles
         most_blocks = max(most_blocks, <double>sweep.outer_blocks * sweep.sum_blocks)
-    cycles = max(cycles, footprint / BYTES_PER_CYCLE)
-    schedule.releases_gil = schedule.uses_blas or cycles > CYCLES_WITH_GIL
-
-    # libgomp ends the threads that a smaller team leaves out, so the team is always whole.
-    schedule.team = get_num_threads()
-    schedule.threads = <int>min(cycles / CYCLES_PER_THREAD, schedule.team)
-    if schedule.threads < 2 + (schedule.team - 1) // 8:
-        schedule.threads = schedule.team = 1
+    schedule.cycles = max(cycles, footprint / BYTES_PER_CYCLE)
+    form_team(&schedule.team, schedule.cycles, 1 if alone else schedule.cycles)
     for nest in schedule.nests[:schedule.nest_count]:
         schedule.scratch_per_thread = finish_planning(
-            nest, schedule.threads, footprint > CACHED_BYTES, schedule.scratch_per_thread,
+            nest, schedule.team.threads, footprint > CACHED_BYTES, schedule.scratch_per_thread,
             scratch_limit,
         )
         most_blocks = max(most_blocks, <double>nest.result_blocks * nest.sum_blocks)
     for sweep in schedule.sweeps[:schedule.sweep_count]:
         schedule.scratch_per_thread = finish_sweep(
-            sweep, schedule.threads, schedule.scratch_per_thread
+            sweep, schedule.team.threads, schedule.scratch_per_thread
         )
 
-    cdef double most_slices = min(ceil(most_blocks / schedule.threads), 2.0 ** 30)
-    cdef double waves = min(ceil((cycles + 1) / schedule.threads / CYCLES_PER_WAVE), most_slices)
-    cdef double slices = min(footprint / schedule.threads / SLICE_BYTES, most_slices)
-    schedule.waves = <Py_ssize_t>waves
+    cdef double most_slices = min(ceil(most_blocks / schedule.team.threads), 2.0 ** 30)
+    cdef double waves = 1 if alone else min(schedule.team.waves, most_slices)
+    cdef double slices = min(footprint / schedule.team.threads / SLICE_BYTES, most_slices)
+    schedule.team.waves = <Py_ssize_t>waves
     schedule.slices_per_wave = 1
     if schedule.nest_count + schedule.sweep_count > 1:
         schedule.slices_per_wave = <Py_ssize_t>ceil(slices / waves)
@@ -65,59 +60,44 @@ cdef void run_thread(
     cdef int step
     for index in range(wave * each, (wave + 1) * each):
         for step in range(schedule.nest_count):
-            run_slice(schedule.nests + step, job, thread, index, schedule.waves * each)
+            run_slice(schedule.nests + step, job, thread, index, schedule.team.waves * each)
         for step in range(schedule.sweep_count):
-            run_sweep_slice(schedule.sweeps + step, job, thread, index, schedule.waves * each)
+            run_sweep_slice(schedule.sweeps + step, job, thread, index, schedule.team.waves * each)
 
 
-cdef void run_wave(
-    const Schedule* schedule, const Job* job, int team, Py_ssize_t wave
-) noexcept nogil:
-    cdef int thread, step
-    cdef Cpus taken
-    if schedule.threads == 1:
-        run_thread(schedule, job, 0, wave)
-    else:
-        claim_first_cpu(&taken)
-        for thread in prange(schedule.threads, num_threads=team, schedule="static", chunksize=1):
-            if thread > 0 and thread == threadid():
-                claim_own_cpu(&taken)
-            run_thread(schedule, job, thread, wave)
-    if wave == schedule.waves - 1:
-        for step in range(schedule.nest_count):
-            if schedule.nests[step].splits_sum:
-                join_split_sums(schedule.nests + step, job)
-        for step in range(schedule.sweep_count):
-            join_shared_totals(schedule.sweeps + step, job)
+cdef void run_task(void* task, int thread, Py_ssize_t wave) noexcept nogil:
+    run_thread((<Task*>task).schedule, (<Task*>task).job, thread, wave)
 
 
-cdef int run_waves(const Schedule* schedule, const Job* job) except -1:
-    cdef Py_ssize_t wave
-    cdef int team
-    for wave in range(schedule.waves):
-        if wave:
-            PyErr_CheckSignals()
-        team = min(schedule.team, get_num_threads())  # a signal handler may have forked
-        if schedule.uses_blas:
-            team = hold_blas(team)
-        with nogil:
-            run_wave(schedule, job, team, wave)
-        if schedule.uses_blas:
-            release_blas(team)
-    return 0
+cdef void join_sums(const Schedule* schedule, const Job* job) noexcept nogil:
+    cdef int step
+    for step in range(schedule.nest_count):
+        if schedule.nests[step].splits_sum:
+            join_split_sums(schedule.nests + step, job)
+    for step in range(schedule.sweep_count):
+        join_shared_totals(schedule.sweeps + step, job)
+
+
+cdef void run_alone(const Schedule* schedule, const Job* job) noexcept nogil:
+    """A schedule of one thread and one wave. The caller looks after scratch memory and BLAS."""
+    run_thread(schedule, job, 0, 0)
+    join_sums(schedule, job)
 
 
 cdef int execute(const Schedule* schedule, Job* job) except -1:
     cdef Scratch scratch = None
+    cdef Task task = Task(schedule, job)
     job.scratch_per_thread = schedule.scratch_per_thread
     job.scratch = NULL
     if schedule.scratch_per_thread:
-        scratch = borrow(schedule.scratch_per_thread * schedule.threads)
+        scratch = borrow(schedule.scratch_per_thread * schedule.team.threads)
         job.scratch = scratch.data
     try:
-        if schedule.releases_gil:
-            return run_waves(schedule, job)
-        run_wave(schedule, job, 1, 0)
+        if schedule.cycles <= CYCLES_WITH_GIL and not schedule.team.uses_blas:
+            run_alone(schedule, job)
+        else:
+            run_waves(&schedule.team, run_task, &task)
+            join_sums(schedule, job)
         return 0
     finally:
         if scratch is not None:

@@ -2,7 +2,9 @@
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
-# Kept between calls, so that their pages stay mapped. A call with temporaries borrows two.
+from .tuning cimport KEPT_SCRATCH_BYTES
+
+# Kept between calls, so that their pages stay mapped. A call with temporaries borrows three.
 cdef list spares = []
 cdef Py_ssize_t in_use = 0, peak = 0
 
@@ -34,7 +36,7 @@ cdef Scratch borrow(Py_ssize_t size):
 cdef int give_back(Scratch scratch) except -1:
     global in_use
     in_use -= scratch.used
-    if len(spares) < 2:
+    if len(spares) < 3 and scratch.capacity <= KEPT_SCRATCH_BYTES:
         spares.append(scratch)
     return 0
 

@@ -1,229 +1,272 @@
-"""Runs steps that pass temporaries to each other slice by slice, so that those stay in cache."""
+"""Runs a sequence of steps on each slice of their arrays.
+
+Where it can, each thread takes whole slices and keeps their temporaries in its own cache.
+Otherwise all threads share each step of each slice.
+"""
 
 from itertools import product
 from math import prod
 
 import numpy as np
 
-from .._program import MapReduce, replace_views, views_of
+from .._dtypes import FLOAT64, INT64, is_floating, promote
+from .._program import (
+    Contract, MapReduce, View, extents_of, outputs_of, replace_views, views_of,
+)
+from .._report import Remark
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy, memset
 
-from .contraction cimport ceiling
+from .contraction cimport MOST_AXES, ceiling
+from .nest cimport Job, Span, part_of
 from .scratch cimport Scratch, borrow, give_back
-from .slots cimport dense_layout
-from .steps cimport Runner, Steps
+from .sequence cimport Sequence
+from .slots cimport dense_layout, window_in
+from .steps cimport Runner, Steps, start_job
+from .team cimport Team, form_team, run_waves
 from .threads cimport get_num_threads
-from .tuning cimport (
-    BLOCKS_IN_SINGLE, CACHE_LINE, LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, TEMPORARY_BYTES,
-)
+from .tuning cimport BLOCKS_IN_SINGLE, CACHE_LINE, CYCLES_PER_WAVE, LONGEST_TOTALS_BYTES
 
 cdef extern from *:
-    void* alloca "__builtin_alloca"(size_t size)
+    Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t step) nogil
+
+cdef enum:
+    MOST_SHAPES = 8  # of slices: at most three axes are cut into blocks longer than 1
+
+cdef object THREAD = -2 ** 62  # a label that no program has
 
 
-cdef dict choose_blocks(temporary, Py_ssize_t room):
-    """By label, how much of each axis a slice of at most `room` elements takes."""
-    cdef dict blocks = {}
-    rows = prod(temporary.shape[:len(temporary.shape) - 1])
-    most = room // max(min(rows, LEAST_SLICED_ROWS), 1)
-    for label, size in zip(reversed(temporary.labels), reversed(temporary.shape)):
-        blocks[label] = ceiling(size, ceiling(size, most)) if size else 1
-        most = room = max(room // blocks[label], 1)
-    return blocks
+cdef struct Cut:
+    Py_ssize_t count
+    int ragged  # the bit that its last block, if shorter, adds to the number of the slice's shape
 
 
-cdef list axes_of(view, dict blocks):
-    return [
-        (place, label) for place, label in enumerate(view.labels)
-        if label in blocks and view.shape[place] != 1
-    ]
+cdef struct Round:
+    void* slices
+    Job job
+    char* scratch
+    Py_ssize_t claimed
+
+
+cdef object shortened(view, dict sizes):
+    shape = [n if n == 1 else sizes.get(label, n) for label, n in zip(view.labels, view.shape)]
+    return view._replace(shape=tuple(shape))
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept:
+    return ceiling(size, CACHE_LINE) * CACHE_LINE
 
 
 @cython.final
 cdef class Slices(Runner):
-    """All temporaries have the same labels. Each step runs on all threads, one after another."""
+    cdef readonly set slots
+    cdef Cut cuts[MOST_AXES]  # the fastest first
+    cdef int cut_count
+    cdef Py_ssize_t count, slot_count
+    cdef Py_ssize_t[:, ::1] moves   # a slot, a cut, and the bytes from one block to the next
+    cdef Py_ssize_t[:, ::1] totals  # a slot, and where a thread keeps its own sum for it
+    cdef list sequences             # by the slice's shape
+    cdef void* shapes[MOST_SHAPES]  # the same, for threads that lack the GIL
+    cdef list starting, finishing
+    cdef Team team
+    cdef bint alone
+    # A thread's scratch memory holds its addresses, its totals, and then what a sequence needs.
+    cdef Py_ssize_t totals_start, totals_stop, bytes_per_thread
 
-    cdef object dtype
-    cdef tuple program_steps
-    cdef list layouts, moves, finishing
-    cdef dict sizes, blocks  # of the labels that are cut
-    cdef dict offsets        # in scratch memory, by slot
-    cdef dict totals         # by a result's slot, that of its sum in double precision
-    cdef dict planned
-    cdef Py_ssize_t temporaries, own_bytes
-    cdef readonly object count
+    def __init__(
+        self, steps, dtype, list layouts, dict blocks, dict local, dict windows, alpha, beta
+    ):
+        """`local` has the views of the temporaries that live within a slice, by slot."""
+        views = {view.slot: view for step in steps for view in views_of(step)}
+        sizes = {a: n for view in views.values() for a, n in extents_of(view).items() if a in blocks}
+        ragged = [label for label in blocks if sizes[label] % blocks[label]]
+        self.count, self.slot_count = 1, len(layouts) + 1
+        for label, block in blocks.items():
+            bit = 1 << ragged.index(label) if label in ragged else 0
+            self.cuts[self.cut_count] = Cut(ceiling(sizes[label], block), bit)
+            self.count *= self.cuts[self.cut_count].count
+            self.cut_count += 1
 
-    def __init__(self, steps, dtype, list layouts, Py_ssize_t temporaries, alpha, beta):
-        """Slots from `temporaries` on are the program's temporaries."""
-        cdef dict views = {view.slot: view for step in steps for view in views_of(step)}
-        self.dtype, self.layouts, self.temporaries = dtype, list(layouts), temporaries
-        self.offsets, self.totals, self.planned = {}, {}, {}
-        temporary = views[max(views)]
-        steps = self.housed_in_result(steps, views)
-        self.cut(views, temporary)
-        for slot, view in views.items():
-            if slot >= temporaries:
-                self.reserve(slot, tuple(map(self.blocks.get, view.labels, view.shape)), dtype)
-        self.program_steps = tuple([self.with_totals(step) for step in steps])
-        self.finishing = [
-            Steps(
-                [MapReduce((views[slot]._replace(slot=total),), (), ((views[slot], 0),))],
-                self.layouts[total].dtype, self.layouts, 1, beta,
-            )
-            for slot, total in self.totals.items()
+        inner = list(layouts)
+        held, offsets = {}, {}
+        for slot, view in local.items():
+            shape = shortened(view, blocks).shape
+            inner[slot], held[slot] = dense_layout(dtype, shape), prod(shape) * dtype.itemsize
+        for slot, window in windows.items():
+            if window.base.slot in local:
+                inner[slot], offset = window_in(inner[window.base.slot], window)
+                offsets[slot] = (window.base.slot, offset)
+        self.slots = views.keys() - held.keys() - offsets.keys()
+        bases = {slot: window.base.slot for slot, window in windows.items()}
+        summed = [
+            out for step in steps for out in outputs_of(step) if blocks.keys() - extents_of(out).keys()
         ]
-        self.moves = [
-            (view.slot, label, self.layouts[view.slot].strides[place])
-            for view in {v.slot: v for step in self.program_steps for v in views_of(step)}.values()
-            if not temporaries <= view.slot < len(layouts)
-            for place, label in axes_of(view, self.blocks)
-        ]
-        first = self.plan_slice(dict.fromkeys(self.blocks, 0), alpha, beta)
-        self.operations = sum([planned.operations for planned, _ in first]) * prod(
-            [self.sizes[label] / block for label, block in self.blocks.items()]
+        totalled = self.plan_totals(summed, dtype, inner)
+        self.moves = table([
+            (slot, cut, inner[slot].strides[place] * blocks[label])
+            for slot in sorted(self.slots) for cut, label in enumerate(blocks)
+            for place, own in enumerate(views[slot].labels)
+            if own == label and views[slot].shape[place] != 1
+        ], 3)
+
+        shapes = []
+        for shorter in product([False, True], repeat=len(ragged)):
+            lengths = blocks | {
+                a: sizes[a] % blocks[a] for a, is_last in zip(ragged, shorter[::-1]) if is_last
+            }
+            shapes.append([replace_views(s, lambda v: shortened(v, lengths)) for s in steps])
+        adding = {out.slot for out in summed}
+        self.alone = len(totalled) == len(summed) and 2 * self.count > get_num_threads()
+        while True:
+            self.sequences = [
+                Sequence(own, dtype, inner, held, offsets, bases, alpha, beta, adding, self.alone)
+                for own in shapes
+            ]
+            if not self.alone or (<Sequence>self.sequences[0]).cycles <= 2.0 * CYCLES_PER_WAVE:
+                break
+            self.alone = False
+        self.share_out()
+        self.operations = self.sequences[0].operations * prod(
+            [sizes[label] / <double>block for label, block in blocks.items()]
         )
-
-    cdef cut(self, dict views, temporary):
-        threads, itemsize = get_num_threads(), self.dtype.itemsize
-        # Each slice reads the arrays that lack its rows again, so it must outweigh them.
-        rows = set(temporary.labels[:len(temporary.labels) - 1])
-        shared = max([0] + [
-            prod(view.shape) * itemsize for view in views.values() if rows.difference(view.labels)
-        ])
-        room = min(max(threads * TEMPORARY_BYTES, 8 * shared), 1 << 40)
-        if temporary.slot in views:
-            room = min(room, threads * LONGEST_TEMPORARY_BYTES)
-        blocks = choose_blocks(temporary, room // itemsize)
-        self.sizes = dict(zip(temporary.labels, temporary.shape))
-        self.blocks = {
-            label: blocks[label] for label, size in self.sizes.items() if blocks[label] < size
-        }
-        if 0 in temporary.shape:
-            self.blocks = {}
-        self.count = prod([ceiling(self.sizes[a], block) for a, block in self.blocks.items()])
-
-    cdef object housed_in_result(self, steps, dict views):
-        """Keep a lone temporary in the result that is made from it, if that has room.
-
-        The product then writes the result's memory while it computes, instead of the next step.
-        """
-        last = steps[len(steps) - 1]
-        if type(last) is not MapReduce or len(self.layouts) != self.temporaries + 1:
-            return steps
-        out, temporary = last.outputs[0][0], views[self.temporaries]
-        layout = self.layouts[out.slot]
-        if (
-            len(steps) != 2 or layout.accumulates or layout.dtype != self.dtype
-            or prod(out.shape) != prod(temporary.shape) or len(last.outputs) > 1
-        ):
-            return steps
-        self.layouts[out.slot] = layout._replace(shared=True)
-        del views[self.temporaries]
-        housed = out._replace(real_part=False)
-        return [
-            replace_views(step, lambda view: housed if view.slot == temporary.slot else view)
-            for step in steps
+        self.starting = [
+            Steps([Contract(out, (), False)], dtype, layouts, 1, beta)
+            for out in summed if out not in totalled
         ]
+        self.finishing = [self.plan_finish(out, inner, layouts, beta) for out in totalled]
 
-    cdef reserve(self, Py_ssize_t slot, tuple shape, dtype):
-        self.layouts[slot] = dense_layout(dtype, shape)
-        self.offsets[slot] = self.own_bytes
-        self.own_bytes += ceiling(prod(shape) * dtype.itemsize, CACHE_LINE) * CACHE_LINE
+    cdef list plan_totals(self, list summed, dtype, list inner):
+        """Give each small sum a dense total; a large one adds up in place."""
+        wide = promote(dtype, FLOAT64) if is_floating(dtype) else INT64 if dtype.kind == "b" else dtype
+        is_long = self.count > BLOCKS_IN_SINGLE * get_num_threads() or dtype.kind == "b"
+        totalled, totals = [], []
+        self.totals_stop = self.totals_start = padded(self.slot_count * sizeof(char*))
+        for out in summed:
+            size = prod(out.shape)
+            if size * dtype.itemsize > LONGEST_TOTALS_BYTES:
+                inner[out.slot] = inner[out.slot]._replace(accumulates=True)
+                continue
+            kept = wide if is_long and size * wide.itemsize <= LONGEST_TOTALS_BYTES else dtype
+            inner[out.slot] = dense_layout(kept, out.shape, True)
+            totalled.append(out)
+            totals.append((out.slot, self.totals_stop))
+            self.totals_stop += padded(size * kept.itemsize)
+        self.totals = table(totals, 2)
+        return totalled
 
-    cdef list summed_labels(self, out):
-        kept = [label for _, label in axes_of(out, self.blocks)]
-        return [label for label in self.blocks if label not in kept]
-
-    cdef object with_totals(self, step):
-        """Send a small result that many slices add to into a sum in double precision."""
-        out = views_of(step)[0]
-        wide = np.promote_types(self.layouts[out.slot].dtype, np.float64)
-        terms = prod([ceiling(self.sizes[a], self.blocks[a]) for a in self.summed_labels(out)])
-        if terms <= BLOCKS_IN_SINGLE // 2 or prod(out.shape) * wide.itemsize > TEMPORARY_BYTES:
-            return step
-        total = self.totals[out.slot] = len(self.layouts)
-        self.layouts.append(None)
-        self.reserve(total, out.shape, wide)
-        return replace_views(step, lambda view: view._replace(slot=total) if view is out else view)
-
-    cdef list plan_slice(self, dict starts, alpha, beta):
-        """The plans for this slice, each with whether its beta is 1 rather than the call's."""
-        sizes = {a: min(block, self.sizes[a] - starts[a]) for a, block in self.blocks.items()}
-        key = (*sizes.values(), *[start > 0 for start in starts.values()])
-        if key in self.planned:
-            return self.planned[key]
-
-        def shortened(view):
-            shape = list(view.shape)
-            for place, label in axes_of(view, self.blocks):
-                shape[place] = sizes[label]
-            return view._replace(shape=tuple(shape))
-
-        # Steps run together unless one reads what another writes, or their betas differ.
-        cdef list stages = [], layouts = list(self.layouts)
-        cdef set written = set()
-        for step in self.program_steps:
-            out, *others = views_of(step)
-            adds = any([starts[label] for label in self.summed_labels(out)])
-            if adds:
-                layouts[out.slot] = layouts[out.slot]._replace(accumulates=True)
-            takes_one = adds or not beta
-            if not stages or takes_one != stages[len(stages) - 1][1] or any(
-                [view.slot in written for view in others]
-            ):
-                stage, written = [], set()
-                stages.append((stage, takes_one))
-            stage.append(replace_views(step, shortened))
-            written.add(out.slot)
-        planned = [
-            (Steps(stage, self.dtype, layouts, alpha, 1 if takes_one else beta), takes_one)
-            for stage, takes_one in stages
-        ]
-        self.planned[key] = planned
-        return planned
-
-    cdef int run(self, char** given, alpha, beta) except -1:
-        cdef Py_ssize_t slots = len(self.layouts), slot, offset, stride
-        cdef char** whole = <char**>alloca(2 * (slots + 1) * sizeof(char*))
-        cdef char** data = whole + slots + 1
-        cdef Scratch scratch = borrow(self.own_bytes)
-        cdef Steps steps
-        try:
-            for slot in range(self.temporaries):
-                whole[slot] = given[slot]
-            for slot, offset in self.offsets.items():
-                whole[slot] = scratch.data + offset
-            for position in product(
-                *[range(0, self.sizes[label], block) for label, block in self.blocks.items()]
-            ):
-                PyErr_CheckSignals()
-                starts = dict(zip(self.blocks, position))
-                for slot in range(slots):
-                    data[slot] = whole[slot]
-                for slot, label, stride in self.moves:
-                    data[slot] += <Py_ssize_t>starts[label] * stride
-                for steps, takes_one in self.plan_slice(starts, alpha, beta):
-                    steps.run(data, alpha, 1 if takes_one else beta)
-            for steps in self.finishing:
-                steps.run(whole, 1, beta)
-        finally:
-            give_back(scratch)
+    cdef int share_out(self) except -1:
+        cdef Sequence sequence
+        cdef int index
+        self.team.threads, self.bytes_per_thread = 1, self.totals_stop
+        if not self.alone:
+            return 0
+        form_team(&self.team, (<Sequence>self.sequences[0]).cycles * self.count, self.count)
+        self.team.waves = min(self.team.waves, ceiling(self.count, self.team.threads))
+        for index, sequence in enumerate(self.sequences):
+            self.shapes[index] = <void*>sequence
+            self.team.uses_blas |= sequence.uses_blas
+            self.bytes_per_thread = max(
+                self.bytes_per_thread, self.totals_stop + padded(sequence.bytes_alone)
+            )
         return 0
 
-    cdef list all_planned(self):
-        return [steps for planned in self.planned.values() for steps, _ in planned] + self.finishing
+    cdef Steps plan_finish(self, out, list inner, list layouts, beta):
+        """Adds up the threads' totals, in slot 0, into the result, in slot 1."""
+        layout = inner[out.slot]
+        totals = View(0, (self.team.threads, *out.shape), (THREAD, *out.labels), False, False)
+        step = MapReduce((totals,), (), ((out._replace(slot=1), 0),))
+        layout = layout._replace(strides=(self.bytes_per_thread, *layout.strides))
+        return Steps([step], layout.dtype, [layout, layouts[out.slot]], 1, beta)
+
+    cdef int locate(self, char** given, char* scratch, Py_ssize_t number) noexcept nogil:
+        """Write a slice's addresses at the start of `scratch`; return the number of its shape."""
+        cdef char** data = <char**>scratch
+        cdef Py_ssize_t positions[MOST_AXES]
+        cdef Py_ssize_t i
+        cdef int shape = 0
+        memcpy(data, given, self.slot_count * sizeof(char*))
+        for i in range(self.totals.shape[0]):
+            data[self.totals[i, 0]] = scratch + self.totals[i, 1]
+        for i in range(self.cut_count):
+            positions[i] = number % self.cuts[i].count
+            number //= self.cuts[i].count
+            if positions[i] == self.cuts[i].count - 1:
+                shape |= self.cuts[i].ragged
+        for i in range(self.moves.shape[0]):
+            data[self.moves[i, 0]] += positions[self.moves[i, 1]] * self.moves[i, 2]
+        return shape
+
+    cdef void run_share(self, Round* round, int thread, Py_ssize_t wave) noexcept nogil:
+        """Threads take the next free slice, unless sums must add up in a fixed order."""
+        cdef char* scratch = round.scratch + thread * self.bytes_per_thread
+        cdef Span whole = part_of(self.count, wave, self.team.waves)
+        cdef Span own = part_of(whole.length, thread, self.team.threads)
+        cdef Py_ssize_t number = whole.start + own.start, stop = number + own.length
+        cdef bint claims = self.totals.shape[0] == 0
+        cdef Job job = round.job
+        cdef int shape
+        job.data = <char**>scratch
+        if wave == 0:
+            memset(scratch + self.totals_start, 0, self.totals_stop - self.totals_start)
+        if claims:
+            stop = whole.start + whole.length
+        while True:
+            if claims:
+                # Each thread has also drawn one number past the end of each earlier wave.
+                number = atomic_add(&round.claimed, 1) - wave * self.team.threads
+            if number >= stop:
+                return
+            shape = self.locate(round.job.data, scratch, number)
+            (<Sequence>self.shapes[shape]).run_alone(job, scratch + self.totals_stop)
+            number += 1
+
+    cdef int run(self, char** data, alpha, beta) except -1:
+        cdef Scratch scratch = borrow(self.bytes_per_thread * self.team.threads)
+        cdef bint overflowed = False
+        cdef Round round
+        cdef Py_ssize_t number
+        cdef char* pair[3]
+        try:
+            if self.alone:
+                round.slices, round.scratch, round.claimed = <void*>self, scratch.data, 0
+                start_job(&round.job, data, self.slot_count - 1, &overflowed, alpha, beta)
+                run_waves(&self.team, run_share, &round)
+            else:
+                memset(scratch.data + self.totals_start, 0, self.totals_stop - self.totals_start)
+                for steps in self.starting:
+                    (<Steps>steps).run(data, 1, beta)
+                for number in range(self.count):
+                    PyErr_CheckSignals()
+                    sequence = self.sequences[self.locate(data, scratch.data, number)]
+                    overflowed |= (<Sequence>sequence).run(<char**>scratch.data, alpha, beta)
+            for number, steps in enumerate(self.finishing):
+                pair[0], pair[1] = scratch.data + self.totals[number, 1], data[self.totals[number, 0]]
+                overflowed |= (<Steps>steps).run(pair, 1, beta)
+        finally:
+            give_back(scratch)
+        return overflowed
 
     @property
     def threads(self):
-        return max([steps.threads for steps in self.all_planned()])
+        return max(self.team.threads, self.sequences[0].threads)
 
     @property
     def scratch_bytes(self):
-        return self.own_bytes + max([steps.scratch_bytes for steps in self.all_planned()])
+        inner = self.finishing + ([] if self.alone else self.starting + self.sequences)
+        own = self.bytes_per_thread * self.team.threads
+        return own + max([0] + [runner.scratch_bytes for runner in inner])
 
     @property
     def steps(self):
-        first = next(iter(self.planned.values()))
-        return [summary for steps, _ in first for summary in steps.steps]
+        how = "each on one thread" if self.alone else "shared by the threads"
+        return [Remark(f"slices: {self.count}, {how}; the first is shown"), *self.sequences[0].steps]
+
+
+cdef object table(list rows, int width):
+    return np.array(rows, np.intp).reshape(len(rows), width)
+
+
+cdef void run_share(void* round, int thread, Py_ssize_t wave) noexcept nogil:
+    (<Slices>(<Round*>round).slices).run_share(<Round*>round, thread, wave)

@@ -5,7 +5,7 @@ Only the arrays' addresses, shapes and strides are read, so their memory may be 
 
 from math import prod
 
-from .._program import Layout, MapReduce, views_of
+from .._program import Layout, MapReduce, is_diagonal, views_of
 
 cimport cython
 cimport numpy as cnp
@@ -43,11 +43,20 @@ cpdef object dense_layout(dtype, tuple shape, bint accumulates=False):
     return Layout(dtype, tuple(reversed(strides)), True, accumulates, False, False)
 
 
+cdef tuple window_in(layout, window):
+    """A window's layout, and its offset in bytes from a base with this one."""
+    cdef list strides = list(layout.strides)
+    offset = strides[window.axis] * window.start
+    strides[window.axis] *= window.step
+    return layout._replace(strides=tuple(strides)), offset
+
+
 cdef bint works_in_place(program, result) except -1:
     """Whether this result's block is written only after the same block of each operand is read."""
     step = program.steps[0] if len(program.steps) == 1 else None
     return (
         type(step) is MapReduce
+        and not program.holds_intermediates  # an einsum may transpose
         and len(step.outputs) <= 2
         and all([register >= len(step.inputs) for _, register in step.outputs])
         and max([prod(view.shape) for view in views_of(step)]) == prod(result.shape)
@@ -60,17 +69,25 @@ cdef class Slots:
         cdef tuple operands = call.operands
         cdef Py_ssize_t overlaps = outs_on_operands(operands, call.outs), slot, index
         cdef Py_ssize_t temporaries = len(operands) + len(program.results)
-        cdef dict shapes = {v.slot: v.shape for step in program.steps for v in views_of(step)}
+        cdef dict views = {view.slot: view for step in program.steps for view in views_of(step)}
+        self.windows = {window.slot: window for window in program.windows}
+        views.update({window.base.slot: window.base for window in program.windows})
         self.layouts = [None] * (temporaries + program.temporaries)
-        self.reshaped, self.staged = [], []
-        for slot, shape in shapes.items():
-            index = slot - len(operands)
+        self.reshaped, self.staged, self.zeroed = [], [], []
+        self.temporaries, self.offsets = {}, {}
+        for slot, view in views.items():
+            index, shape = slot - len(operands), view.shape
+            if slot in self.windows:
+                continue
             if slot >= temporaries:
                 layout = dense_layout(program.dtype, shape)
+                self.temporaries[slot] = view
             elif index >= 0:
                 layout = self.result_layout(program, call, index, shape, overlaps)
                 if program.results[index].checked:
                     layout = layout._replace(checked=True)
+                if program.holds_intermediates and is_diagonal(view):
+                    self.zeroed.append(index)
             elif (strides := strides_as(operands[slot], shape)) is None:
                 self.reshaped.append(slot)
                 layout = dense_layout(operands[slot].dtype, shape)
@@ -78,6 +95,9 @@ cdef class Slots:
                 aligned = cnp.PyArray_ISALIGNED(<cnp.ndarray>operands[slot])
                 layout = Layout(operands[slot].dtype, strides, aligned, False, False, False)
             self.layouts[slot] = layout
+        for slot, window in self.windows.items():
+            self.layouts[slot], offset = window_in(self.layouts[window.base.slot], window)
+            self.offsets[slot] = (window.base.slot, offset)
 
     cdef object result_layout(
         self, program, call, Py_ssize_t index, tuple shape, Py_ssize_t overlaps

@@ -1,5 +1,6 @@
 cimport cython
 
+from .nest cimport Job
 from .schedule cimport Schedule
 
 
@@ -20,4 +21,7 @@ cdef class Steps(Runner):
     cdef int add_map_reduce(self, step, dtype, list layouts) except -1
 
 
+cdef int start_job(
+    Job* job, char** data, Py_ssize_t spare_slot, bint* overflowed, alpha, beta
+) except -1
 cdef int scalar_class(scalar) except -1

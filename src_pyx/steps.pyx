@@ -44,7 +44,10 @@ cdef int read_scalar(Scalar* scalar, value) except -1:
     return 0
 
 
-cdef int start_job(Job* job, char** data, bint* overflowed, alpha, beta) except -1:
+cdef int start_job(
+    Job* job, char** data, Py_ssize_t spare_slot, bint* overflowed, alpha, beta
+) except -1:
+    data[spare_slot] = &ZERO
     job.data, job.overflowed = data, overflowed
     job.alpha, job.beta = Scalar(1, 0, 1), Scalar(0, 0, 0)
     if not are_defaults(alpha, beta):
@@ -93,12 +96,13 @@ cdef class Runner:
 
 @cython.final
 cdef class Steps(Runner):
-    def __init__(self, steps, dtype, list layouts, alpha, beta):
+    def __init__(self, steps, dtype, list layouts, alpha, beta, bint alone=False):
         cdef list parts = [part for step in steps for part in runnable(step, len(layouts))]
         cdef Py_ssize_t products = len([part for part in parts if type(part) is Contract])
         self.zero_slot = len(layouts)
         self.swept = []
-        layouts = [*layouts, ZERO_LAYOUT]
+        if any([has_no_terms(step) for step in steps]):
+            layouts = [*layouts, ZERO_LAYOUT]
         self.schedule.nests = <Nest*>PyMem_Malloc(products * sizeof(Nest))
         self.schedule.sweeps = <Sweep*>PyMem_Malloc((len(parts) - products) * sizeof(Sweep))
         if self.schedule.nests == NULL or self.schedule.sweeps == NULL:
@@ -113,7 +117,7 @@ cdef class Steps(Runner):
                 self.add_map_reduce(part, dtype, layouts)
             for view in views_of(part):
                 sizes[view.slot] = prod(view.shape) * layouts[view.slot].dtype.itemsize
-        plan_schedule(&self.schedule, sum(sizes.values()), limit)
+        plan_schedule(&self.schedule, sum(sizes.values()), limit, alone)
 
     def __dealloc__(self):
         PyMem_Free(self.schedule.nests)
@@ -145,18 +149,17 @@ cdef class Steps(Runner):
     cdef int run(self, char** data, alpha, beta) except -1:
         cdef Job job
         cdef bint overflowed = False
-        start_job(&job, data, &overflowed, alpha, beta)
-        data[self.zero_slot] = <char*>&ZERO
+        start_job(&job, data, self.zero_slot, &overflowed, alpha, beta)
         execute(&self.schedule, &job)
         return overflowed
 
     @property
     def threads(self):
-        return self.schedule.threads
+        return self.schedule.team.threads
 
     @property
     def scratch_bytes(self):
-        return self.schedule.scratch_per_thread * self.schedule.threads
+        return self.schedule.scratch_per_thread * self.schedule.team.threads
 
     @property
     def steps(self):

@@ -18,9 +18,13 @@ cdef enum:
     LONG_ROW_BYTES = 2048         # a row that is worth a block of its own
     TRANSPOSED_SIDE = 32          # of its block, along an axis that only some arrays run along
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
-    TEMPORARY_BYTES = 768 * 1024  # a thread's part of a slice that one step passes to the next
+    TEMPORARY_BYTES = 96 * 1024   # a slice that one step passes to the next: stays in L2
+    SHARED_WEIGHT = 2             # its least size, against what each slice reads again
+    LEAST_SLICED_ROWS = 48
     LONGEST_TEMPORARY_BYTES = 2 * 1024 * 1024
-    LEAST_SLICED_ROWS = 128
+    LONGEST_TOTALS_BYTES = 2 * 1024 * 1024  # of a sum over slices that each thread keeps
+    STEPS_TOGETHER = 4
+    KEPT_SCRATCH_BYTES = 128 * 1024 * 1024
 
     # Accuracy: the longest run of additions at each level of a sum
     TERMS_IN_REGISTER = 256

@@ -40,7 +40,7 @@ class Mirror(dispatch.Backend):
     def __init__(self, plan_type):
         self.plan_type = plan_type
 
-    adopt, adopt_out, allocate = map(staticmethod, (CPU.adopt, CPU.adopt_out, CPU.allocate))
+    adopt, adopt_out = staticmethod(CPU.adopt), staticmethod(CPU.adopt_out)
 
     def plan(self, program, call):
         return self.plan_type(program, call)

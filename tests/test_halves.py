@@ -70,7 +70,11 @@ def test_every_value_is_widened_and_narrowed_exactly(instruction_set, half, step
     for wide in (np.float32, np.float64):
         below, above = (np.nextafter(ties.astype(wide), wide(end)) for end in (-np.inf, np.inf))
         out = np.empty(len(ties) * step, half)[::step]
-        for values, wanted in ((below, finite[:-1]), (above, finite[1:]), (ties, ties.astype(half))):
+        for values, wanted in (
+            (below, finite[:-1]),
+            (above, finite[1:]),
+            (ties, ties.astype(half)),
+        ):
             pb.elementwise(values.astype(wide), 1, "multiply", out=out)
             assert_array_equal(out.astype(float), wanted.astype(float))
     special = np.array([np.nan, np.inf, -np.inf, 3.4e38, -3.4e38], np.float32)
@@ -135,7 +139,9 @@ def test_promotion(x, y, dtype):
     for found in (pb.matmul(x, y), pb.elementwise(x, y, "add"), pb.fused_matmul(x, y, bias=0)):
         assert_array_equal(found, np.full((2, 2), 2, dtype), strict=True)
     assert pb.matmul_grad(x, y, np.ones((2, 2), dtype)).dx.dtype == x.dtype
-    assert pb.elementwise(x, 0.5, "add").dtype == pb.matmul(x, x, alpha=bfloat16(2)).dtype == x.dtype
+    assert (
+        pb.elementwise(x, 0.5, "add").dtype == pb.matmul(x, x, alpha=bfloat16(2)).dtype == x.dtype
+    )
 
 
 @pytest.mark.cpu_only

@@ -153,7 +153,9 @@ def test_scalars_and_out_dtype(code, options, dtype):
 
 def test_wider_results_widen_the_sum_and_narrower_integers_are_refused():
     large = np.full(4, 2**31 - 1, np.int32)
-    assert pb.matmul(large, large[:1].repeat(4) // 4, out_dtype="i8") == 4 * (2**31 - 1) * (2**29 - 1)
+    assert pb.matmul(large, large[:1].repeat(4) // 4, out_dtype="i8") == 4 * (2**31 - 1) * (
+        2**29 - 1
+    )
     for code, narrow in (("i1", "i2"), ("i8", "i4"), ("f4", "i8"), ("i1", "?")):
         with pytest.raises(TypeError, match=r"out_dtype has dtype .* expected one that holds"):
             pb.matmul(np.ones(2, code), np.ones(2, code), out_dtype=narrow)

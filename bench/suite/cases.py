@@ -1,6 +1,7 @@
 """The benchmark cases, by family, and their data."""
 
 from dataclasses import dataclass
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ TARGETS = {
     "latency": 2,
     "fused": 2,
     "dense": 1.5,
+    "dtypes": 2.5,
+    "chains": 2,
+    "stacked": 3,
+    "einsum": 3,
 }
 
 FAMILIES = {
@@ -95,6 +100,40 @@ FAMILIES = {
         "f64 16384x32 32x32 dense=tanh d1",
         "f32 2048x256 256x256 dense=gelu d1",
     ],
+    "dtypes": [
+        "f16 512x512 512x512",
+        "bf16 512x512 512x512",
+        "f16 1x4096 4096x4096",
+        "bf16 2000x16x16 2000x16x16",
+        "i8 512x1024 1024x512",
+        "i32 512x512 512x512",
+        "i64 256x256 256x256",
+        "f64,c128 512x512 512x512",
+    ],
+    "chains": [
+        "f64 4x4 4x4 4x4 4x4 chain",
+        "f64 30x35 35x15 15x5 5x10 10x20 20x25 chain",
+        "f64 8x8 times=40 chain",
+        "f32 1000x20 20x1000 1000x20 20x1000 chain",
+        "f64 30x35 35x15 15x5 5x10 10x20 20x25 chain d1",
+        "f32 512x16 16x512 512x16 16x512 chain d1",
+        "f64 2000 2000x500 500x2000 2000 chain",
+    ],
+    "stacked": [
+        "f64 6x6 20000x6x6 6x6 chain",
+        "f64 10000x8x3 3x3 10000x3x8 chain",
+        "f32 30000x4x4 times=4 chain",
+        "f64 6x6 10000x6x6 6x6 chain d1",
+        "c128 100000x2x2 along",
+        "c128 40x3000x2x2 along",
+    ],
+    "einsum": [
+        "f64 5000x8x3x8 5000x8x3x8 spec=eqia,eqib->eab",
+        "f64 8x8 2000x8x8x8 spec=aj,eijk->eiak",
+        "f64 24x24x24x24 24x24x24x24 spec=aebf,dfce->abcd",
+        "c128 2x2x2x2 64x2x128x2x32 spec=ijkl,akblc->aibjc",
+        "f64 20000x4x6 20000x6x6 20000x4x6 spec=bij,bjk,blk->bil",
+    ],
 }
 
 UNARIES = (
@@ -130,6 +169,9 @@ class Case:
     heads         the operands are views with axes 1 and 2 swapped
     dense=NAME    fused_matmul with a bias and this activation
     fused=NAME    fused_elemwise_activation with this activation; op=NAME and axis=N go with it
+    chain         multi_dot of any number of operands; times=N repeats them
+    spec=TEXT     einsum with these subscripts and an explicit output
+    along         matmul_reduce of one stack
     """
 
     dtypes: tuple[type, ...]
@@ -142,18 +184,39 @@ class Case:
     fused: str = ""
     op: str = "add"
     axis: int = -1
+    chain: bool = False
+    spec: str = ""
+    along: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Case":
-        dtype, x, y, *words = text.split()
+        dtype, *words = text.split()
+        shapes = tuple(tuple(map(int, word.split("x"))) for word in words if word[0].isdigit())
         options: dict[str, Any] = {}
-        for word in words:
+        for word in words[len(shapes) :]:
             name, _, value = word.partition("=")
             if word in ("d1", "d2", "d3"):
                 name, value = "order", word[1]
-            options[name] = int(value) if name in ("order", "axis") else value or True
-        shapes = tuple(tuple(map(int, shape.split("x"))) for shape in (x, y))
+            options[name] = int(value) if name in ("order", "axis", "times") else value or True
+        shapes *= options.pop("times", 1)
         return cls(tuple(DTYPES[name] for name in dtype.split(",")), shapes, **options)
+
+    @property
+    def is_network(self) -> bool:
+        return bool(self.chain or self.spec or self.along)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether BLAS takes an operand only after a conversion."""
+        return any(np.dtype(dtype).char not in "fdFD" for dtype in self.dtypes)
+
+    def subscripts(self) -> str:
+        """Of an einsum, or of a chain of matrices with at most one batch axis."""
+        if self.spec:
+            return self.spec
+        batches = ["Z" * (len(shape) - 2) for shape in self.shapes]
+        terms = [batch + ascii_letters[i : i + 2] for i, batch in enumerate(batches)]
+        return f"{','.join(terms)}->{max(batches)}a{terms[-1][-1]}"
 
     @property
     def aligned_y(self) -> tuple[int, ...]:
@@ -175,6 +238,16 @@ class Case:
             if self.fused == "sqrt" or self.op in ("divide", "power"):
                 values = abs(values) + 0.5
             return values.astype(dtype)
+
+        if self.along:  # of unitary matrices, whose products neither grow nor vanish
+            return [library.linalg.qr(draw(self.shapes[0]))[0]]
+        if self.is_network:
+            operands = [draw(shape) / shape[-1] ** 0.5 for shape in self.shapes]
+            if not self.order:
+                return operands
+            inputs, output = self.subscripts().split("->")
+            sizes = dict(zip(inputs.replace(",", ""), sum(self.shapes, ()), strict=True))
+            return [*operands, draw(tuple(sizes[index] for index in output))]
 
         x, y = draw(self.shapes[0], self.dtypes[0]), draw(self.shapes[1], self.dtypes[-1])
         if self.heads:

@@ -48,6 +48,22 @@ class Dense(_Family):
     params = FAMILIES["dense"]
 
 
+class Dtypes(_Family):
+    params = FAMILIES["dtypes"]
+
+
+class Chains(_Family):
+    params = FAMILIES["chains"]
+
+
+class Stacked(_Family):
+    params = FAMILIES["stacked"]
+
+
+class Einsum(_Family):
+    params = FAMILIES["einsum"]
+
+
 class Functors(_Family):
     params = FAMILIES["functors"]
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from . import networks
 from .cases import Case
 from .functors import FUNCTORS, PARAMETERS
-
-Call = Callable[[], Any]
+from .networks import Call
 
 
 def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import phiblas as pb
 
+    if case.is_network:
+        return networks.phiblas_calls(case, arguments)
     options: dict[str, Any] = {"transpose_x": True} if case.tx else {}
     options |= {"transpose_y": True} if case.ty else {}
     if not (name := case.fused or case.dense):
@@ -91,6 +93,10 @@ def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) ->
 
 def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
     """What a library should return, from NumPy. An activation's slope comes from differences."""
+    if case.is_network:
+        return networks.expected(case, arguments, library)
+    if case.is_narrow:
+        arguments = [a.astype(np.result_type(a.dtype, np.float32)) for a in arguments]
     if not (case.fused or case.dense):
         return by_hand(case, np.matmul, conjugate=library != "jax")(*arguments)
     if not case.order:
@@ -114,7 +120,17 @@ def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
     return da, db.reshape(y.shape)
 
 
+def _through_blas(x: Any, y: Any) -> Any:
+    if np.result_type(x, y).kind not in "iu":
+        return (x.astype(np.float32) @ y.astype(np.float32)).astype(np.result_type(x, y))
+    is_bytes = x.itemsize == y.itemsize == 1
+    exact = np.float32 if is_bytes and x.shape[-1] <= 1024 else np.float64
+    return (x.astype(exact) @ y.astype(exact)).astype(np.int32 if is_bytes else np.int64)
+
+
 def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
+    if case.is_network:
+        return [] if case.order else [partial(f, *arguments) for f in networks.forwards(case, np)]
     x, y = arguments[:2]
     if case.fused or case.dense:
         forward = _forward(case, "numpy", _flagged_product(case, np.matmul))
@@ -124,7 +140,9 @@ def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         products.append(type(x).dot)
     elif y.ndim == 2 and not case.order:
         products.append(lambda x, y: x.reshape(-1, len(y)).dot(y).reshape(*x.shape[:-1], -1))
-    conjugate = x.dtype.kind == "c"
+    if case.is_narrow and isinstance(x, np.ndarray) and x.itemsize <= 2:
+        products = [_through_blas]  # NumPy's own loops are far slower, and wrap
+    conjugate = "c" in (x.dtype.kind, y.dtype.kind)
     return [partial(by_hand(case, product, conjugate), *arguments) for product in products]
 
 
@@ -134,7 +152,7 @@ def _on_tape(
     """Record all but the last backward pass, which alone is timed."""
     if not case.order:
         return [partial(forward, *tensors)]
-    known = 3 if case.dense else 2
+    known = len(case.shapes) + bool(case.dense)
     results = [forward(*tensors[:known])]
     while known + len(results) < len(tensors):
         cotangents = tensors[known : known + len(results)]
@@ -156,7 +174,14 @@ def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
 
     tensors = [as_tensor(a).clone().requires_grad_(case.order > 0) for a in arguments]
     forwards = [_forward(case, "torch", _flagged_product(case, torch.matmul))]
-    if tensors[0].dtype == torch.int8:  # its matmul would wrap
+    if case.is_network:
+        forwards = networks.forwards(case, torch)
+    elif len(set(case.dtypes)) > 1:  # it does not promote
+        dtype = torch.promote_types(tensors[0].dtype, tensors[1].dtype)
+        forwards = [
+            _forward(case, "torch", _flagged_product(case, lambda x, y: x.to(dtype) @ y.to(dtype)))
+        ]
+    elif tensors[0].dtype == torch.int8:  # its matmul would wrap
         forwards = [_flagged_product(case, torch._int_mm)]
     if case.dense and tensors[0].ndim == tensors[1].ndim == 2:
         unary = FUNCTORS["torch"]()[case.dense]
@@ -170,15 +195,33 @@ def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import paddle
 
     tensors = [paddle.to_tensor(array, stop_gradient=not case.order) for array in arguments]
+    if case.is_network:
+        return _on_tape(case, tensors, networks.forwards(case, paddle)[0], paddle.grad)
     forward = partial(paddle.matmul, transpose_x=case.tx, transpose_y=case.ty)
     return _on_tape(case, tensors, _forward(case, "paddle", forward), paddle.grad)
+
+
+def _compiled_network(case: Case, arguments: Sequence[Any], forward: Callable[..., Any]) -> Call:
+    import jax
+
+    arrays = list(map(jax.numpy.array, arguments))
+    if case.order:
+        arrays = [jax.vjp(forward, *arrays[:-1])[1], arrays[-1]]
+    compiled = jax.jit((lambda saved, dout: saved(dout)) if case.order else forward)
+    return lambda: jax.block_until_ready(compiled(*arrays))
 
 
 def jax_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    product = _forward(case, "jax", _flagged_product(case, jax.numpy.matmul))
+    if case.is_network:
+        return [_compiled_network(case, arguments, f) for f in networks.forwards(case, jax.numpy)]
+    widest = max(np.dtype(dtype).itemsize for dtype in case.dtypes)
+    is_whole = np.result_type(*case.dtypes).kind in "iu"
+    summed = {1: np.int32, 2: np.int64}.get(widest) if is_whole else None
+    multiply = partial(jax.numpy.matmul, preferred_element_type=summed)
+    product = _forward(case, "jax", _flagged_product(case, multiply))
     if case.order and (case.fused or case.dense):
         # Like a tape, the pullback holds what the forward pass has saved.
         *operands, dout = map(jax.numpy.array, arguments)

@@ -10,7 +10,7 @@ from .._arrays import array_at, as_array
 from .._dtypes import check_dtype
 from .._native.dispatch import Backend, Plan, register
 from .._native.overlap import outs_on_operands
-from .._program import Array, Call, DType, Program, Shape
+from .._program import Array, Call, Program
 from .._ufunc_plan import UfuncPlan
 from .device import CudaDevice
 from .plan import GpuPlan, alignment
@@ -69,9 +69,6 @@ class CupyBackend(Backend):
                 f"{name} is of type {type(value).__name__}; expected a CuPy array, like the operands"
             )
         return value
-
-    def allocate(self, shape: Shape, dtype: DType) -> Array:
-        return self.device.allocate(shape, dtype)
 
     def signature(
         self,

@@ -1,6 +1,5 @@
 """The plan that a GPU runs: it makes the results and temporaries, and queues the launches."""
 
-from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from .._dtypes import INT32
 from .._native.dispatch import Plan
 from .._native.slots import Slots
-from .._program import Call, Program, overflow, views_of
+from .._program import Call, Program, overflow
 from .._report import format_plan
 from .launches import Device
 from .routing import Router
@@ -19,38 +18,43 @@ _BYTE = np.dtype(np.uint8)
 
 
 class GpuPlan(Plan):
-    slices = 1
-
     def __init__(self, program: Program, call: Call, device: Device) -> None:
         """The call's arrays are NumPy arrays that only tell where the device's are."""
         self.program, self.device = program, device
         self.names = call.operand_names + call.result_names
         slots = Slots(program, call)
-        self.reshaped, self.staged = slots.reshaped, slots.staged
+        self.reshaped, self.staged, self.zeroed = slots.reshaped, slots.staged, slots.zeroed
         scratch = Scratch(len(self.names))
-        shapes = {view.slot: view.shape for step in program.steps for view in views_of(step)}
         for slot in range(scratch.first_slot, len(slots.layouts)):
-            scratch.take(prod(shapes.get(slot, ())) * program.dtype.itemsize)
-        router = Router(
-            program.dtype, slots.layouts, self._alignments(call), call.alpha, call.beta, scratch
-        )
+            view = slots.temporaries.get(slot)
+            scratch.take(prod(view.shape) * program.dtype.itemsize if view else 0)
+        alignments = self._alignments(call)
+        for slot, (base, offset) in slots.offsets.items():
+            alignments[slot] = alignment(alignments.get(base, VECTOR_BYTES) | offset)
+        router = Router(program.dtype, slots.layouts, alignments, call.alpha, call.beta, scratch)
         self.steps = [launch for step in program.steps for launch in router.plan(step)]
         self.sizes = dict(enumerate(scratch.sizes, scratch.first_slot))
         self.checked = [a.dtype for step in self.steps for a in step.work.outputs if a.checked]
 
         # A temporary lives from the first launch that uses it to the last.
-        self.lives = [([], []) for _ in self.steps]
-        last_uses = {slot: i for i, step in enumerate(self.steps) for slot in step.slots}
-        live: set[int] = set()
+        windows = [
+            {s: slots.offsets[s] for s in step.slots if s in slots.offsets} for step in self.steps
+        ]
+        uses = [
+            self.sizes.keys() & {own[slot][0] if slot in own else slot for slot in step.slots}
+            for step, own in zip(self.steps, windows, strict=True)
+        ]
+        last_uses = {slot: index for index, used in enumerate(uses) for slot in used}
+        self.lives = []
         self.scratch_bytes = 0
-        for index, step in enumerate(self.steps):
-            own = self.sizes.keys() & step.slots
-            ending = {slot for slot in own if last_uses[slot] == index}
-            self.lives[index] = (sorted(own - live), sorted(ending))
-            self.scratch_bytes = max(self.scratch_bytes, sum(self.sizes[s] for s in live | own))
-            live = (live | own) - ending
+        live: set[int] = set()
+        for index, used in enumerate(uses):
+            ending = {slot for slot in used if last_uses[slot] == index}
+            self.lives.append((sorted(used - live), windows[index], sorted(ending)))
+            self.scratch_bytes = max(self.scratch_bytes, sum(self.sizes[s] for s in live | used))
+            live = (live | used) - ending
 
-    def _alignments(self, call: Call) -> Mapping[int, int]:
+    def _alignments(self, call: Call) -> dict[int, int]:
         copied = {*self.reshaped, *(len(call.operands) + index for index in self.staged)}
         return {
             slot: alignment(array.ctypes.data)
@@ -72,6 +76,8 @@ class GpuPlan(Plan):
                 arrays[slot] = device.allocate(result.shape, result.dtype)
                 if beta and outs[index] is not None:
                     arrays[slot][...] = outs[index]
+        for index in self.zeroed:
+            arrays[len(operands) + index].fill(0)
         addresses = [0 if array is None else device.address(array) for array in arrays]
         addresses += [0] * len(self.sizes)
         flag = device.allocate((), INT32) if self.checked else None
@@ -79,10 +85,12 @@ class GpuPlan(Plan):
             flag.fill(0)
 
         held = {}
-        for launch, (starting, ending) in zip(self.steps, self.lives, strict=True):
+        for launch, (starting, windows, ending) in zip(self.steps, self.lives, strict=True):
             for slot in starting:
                 held[slot] = device.allocate((self.sizes[slot],), _BYTE)
                 addresses[slot] = device.address(held[slot])
+            for slot, (base, offset) in windows.items():
+                addresses[slot] = addresses[base] + offset
             launch.run(device, addresses, 0 if flag is None else device.address(flag), alpha, beta)
             for slot in ending:
                 del held[slot]  # the pool gives it only to later work on this stream

@@ -10,6 +10,7 @@ from .._program import (
     Layout,
     MapReduce,
     Step,
+    extents_of,
     has_no_terms,
     keep_outputs,
     outputs_of,
@@ -97,11 +98,9 @@ class Router:
 
     def _plan_map_reduce(self, step: MapReduce) -> list[Launch]:
         """One pass writes the outputs that have every axis, and one sum. Other sums follow."""
-        axes = {a for v in views_of(step) for a, n in zip(v.labels, v.shape, strict=True) if n > 1}
-        whole, summed = [], []
-        for view, register in step.outputs:
-            own = {a for a, n in zip(view.labels, view.shape, strict=True) if n > 1}
-            (whole if own == axes else summed).append((view, register))
+        axes = {label for view in views_of(step) for label in extents_of(view)}
+        whole = [output for output in step.outputs if extents_of(output[0]).keys() == axes]
+        summed = [output for output in step.outputs if output not in whole]
         # An output may be an input too, so the pass that writes it comes last.
         passes = [[output] for output in summed[1:]] + [whole + summed[:1]]
         return [

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from .._program import Array, Call, DType, Program, Shape
+from .._program import Array, Call, Program
 
 class Plan:
     def run(
@@ -16,7 +16,6 @@ class Backend:
     name: str
     def adopt(self, value: Any, name: str) -> Array: ...
     def adopt_out(self, value: Any, name: str) -> Array: ...
-    def allocate(self, shape: Shape, dtype: DType) -> Array: ...
     def signature(
         self,
         operands: tuple[Array | None, ...],

@@ -1,11 +1,14 @@
 from typing import Any
 
-from .._program import Call, DType, Layout, Program, Shape
+from .._program import Call, DType, Layout, Program, Shape, View
 
 class Slots:
     layouts: list[Layout]
     reshaped: list[int]
     staged: list[int]
+    zeroed: list[int]
+    temporaries: dict[int, View]
+    offsets: dict[int, tuple[int, int]]
     def __init__(self, program: Program, call: Call) -> None: ...
 
 def check_out(out: Any, name: str) -> None: ...

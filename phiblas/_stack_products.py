@@ -1,0 +1,138 @@
+"""Programs for the ordered products along a stack: a tree, and a scan, over strided windows."""
+
+from itertools import count
+from typing import NamedTuple
+
+from ._dtypes import check_dtype, product_dtypes
+from ._graph import Graph
+from ._program import Call, Contract, DType, Program, Step, View, Window
+from ._results import Labelling, Results
+
+_ROW, _INNER, _COLUMN, _ALONG = -1, -2, -3, -4  # batch axes count up from 0
+_BRANCHES = 4  # factors that one level of the tree joins, while they are in cache
+_FEW = 12  # factors that are simply taken in turn
+
+
+class _Run(NamedTuple):
+    """Evenly spaced matrices along the axis of an array."""
+
+    base: View
+    places: range
+
+    def __getitem__(self, part: slice) -> "_Run":  # type: ignore[override]
+        return _Run(self.base, self.places[part])
+
+    @property
+    def length(self) -> int:
+        return len(self.places)
+
+
+class _Builder:
+    def __init__(self, call: Call, axis: int, reverse: bool) -> None:
+        stack = call.operands[0]
+        assert stack is not None
+        check_dtype(stack.dtype, "stack")
+        self.shape = shape = stack.shape
+        if len(shape) < 3 or shape[-1] != shape[-2]:
+            raise ValueError(f"stack has shape {shape}; expected a stack of square matrices")
+        self.axis = axis + len(shape) * (axis < 0)
+        if not 0 <= self.axis < len(shape) - 2:
+            raise ValueError(
+                f"axis is {axis} while stack has shape {shape}; expected a batch axis, "
+                f"0 to {len(shape) - 3} or {-len(shape)} to -3"
+            )
+        self.reverse = reverse
+        self.dtype, self.working = product_dtypes([stack.dtype] * 3)
+        self.steps: list[Step] = []
+        self.windows: list[Window] = []
+        self.first_slot = len(call.operands) + 1
+        self.slots, self.labels = count(self.first_slot), count(_ALONG - 1, -1)
+        self.stack = self.run(0, shape[self.axis], _ALONG, call.conjugated[0])
+
+    def like(self, length: int, label: int) -> Labelling:
+        shape, labels = list(self.shape), [*range(len(self.shape) - 2), _ROW, _COLUMN]
+        shape[self.axis], labels[self.axis] = length, label
+        return Labelling(tuple(shape), tuple(shape), tuple(labels))
+
+    def run(self, slot: int, length: int, label: int, conjugated: bool = False) -> _Run:
+        return _Run(View(slot, *self.like(length, label)[1:], conjugated, False), range(length))
+
+    def view(self, run: _Run, label: int, rows: int = _ROW, columns: int = _COLUMN) -> View:
+        _, shape, labels = self.like(run.length, label)
+        slot = run.base.slot
+        if run.length != run.base.shape[self.axis]:
+            slot = next(self.slots)
+            self.windows.append(
+                Window(slot, run.base, self.axis, run.places.start, run.places.step)
+            )
+        return View(slot, shape, (*labels[:-2], rows, columns), run.base.conjugated, False)
+
+    def multiply(self, factors: list[_Run], out: _Run | None = None) -> _Run:
+        """The products of these runs, matrix by matrix, in the order of the stack."""
+        label, length = next(self.labels), factors[0].length
+        product, *others = factors
+        if not others and out is not None:
+            graph = Graph([self.view(product, label)], self.dtype.kind == "c")
+            self.steps += graph.steps([(self.view(out, label), graph.inputs[0])])
+        for place, factor in enumerate(others, 1):
+            left, right = (factor, product) if self.reverse else (product, factor)
+            pair = self.view(left, label, columns=_INNER), self.view(right, label, rows=_INNER)
+            if out is None or place < len(others):
+                product = self.run(next(self.slots), length, label)
+            else:
+                product = out
+            self.steps.append(Contract(self.view(product, label), (pair,), False))
+        return product
+
+    def reduce(self, run: _Run, out: _Run) -> None:
+        left_over: list[_Run] = []
+        while run.length > _FEW:
+            whole = run.length - run.length % _BRANCHES
+            left_over = [run[i : i + 1] for i in range(whole, run.length)] + left_over
+            run = self.multiply([run[i:whole:_BRANCHES] for i in range(_BRANCHES)])
+        self.multiply([run[i : i + 1] for i in range(run.length)] + left_over, out)
+
+    def scan(self, run: _Run, out: _Run) -> None:
+        """The odd entries are the scan of the pairs' products; each even one is one factor more."""
+        self.multiply([run[:1]], out[:1])
+        if run.length <= _FEW:
+            for i in range(1, run.length):
+                self.multiply([out[i - 1 : i], run[i : i + 1]], out[i : i + 1])
+            return
+        self.scan(self.multiply([run[:-1:2], run[1::2]]), out[1::2])
+        self.multiply([out[1:-1:2], run[2::2]], out[2::2])
+
+    def program(self, results: Results) -> Program:
+        program = results.program(self.steps, next(self.slots) - self.first_slot)
+        return program._replace(holds_intermediates=True, windows=tuple(self.windows), scans=True)
+
+
+def describe_reduce(call: Call, axis: int, reverse: bool, out_dtype: DType | None) -> Program:
+    """If the stack is empty, the second operand is a one."""
+    builder = _Builder(call, axis, reverse)
+    results, like = Results(call, builder.working), builder.like(1, _ALONG)
+    like = like._replace(shape=like.shape[: builder.axis] + like.shape[builder.axis + 1 :])
+    out = results.add(0, like, builder.dtype, builder.dtype.kind != "c", out_dtype)
+    if builder.stack.length:
+        builder.reduce(builder.stack, builder.run(out.slot, 1, _ALONG))
+    else:
+        graph = Graph([View(1, (), (), False, False)], False)
+        builder.steps += graph.steps([(out._replace(labels=(*out.labels[:-1], _ROW)), 0)])
+    return builder.program(results)
+
+
+def describe_accumulate(call: Call, axis: int, reverse: bool, out_dtype: DType | None) -> Program:
+    builder = _Builder(call, axis, reverse)
+    results, length = Results(call, builder.working), builder.stack.length
+    like = builder.like(length, _ALONG)
+    slot = results.add(0, like, builder.dtype, builder.dtype.kind != "c", out_dtype).slot
+    out, [result] = builder.run(slot, length, _ALONG), results.results
+    if length <= 1:
+        builder.multiply([builder.stack], out)
+    elif result is not None and result.dtype == results.working:
+        builder.scan(builder.stack, out)
+    else:
+        unrounded = builder.run(next(builder.slots), length, _ALONG)
+        builder.scan(builder.stack, unrounded)
+        builder.multiply([unrounded], out)
+    return builder.program(results)

@@ -1,0 +1,201 @@
+"""Decides which of a program's steps run slice by slice, so that temporaries stay in cache."""
+
+from math import prod
+
+from .._program import MapReduce, extents_of, outputs_of, replace_views, views_of
+from .slices import Slices
+
+cimport cython
+
+from .contraction cimport ceiling
+from .sequence cimport Sequence
+from .threads cimport get_num_threads
+from .tuning cimport (
+    LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, LONGEST_TOTALS_BYTES, SHARED_WEIGHT,
+    TEMPORARY_BYTES,
+)
+
+
+cdef dict choose_blocks(dict sizes, Py_ssize_t room, Py_ssize_t threads):
+    """By label, the block of each axis that a slice of at most `room` elements cuts.
+
+    The first labels are cut first. The last is cut rather than leave too few rows.
+    """
+    cdef dict blocks = {}
+    labels = list(sizes)
+    rows = prod([sizes[label] for label in labels[:len(labels) - 1]])
+    most = room // min(rows, LEAST_SLICED_ROWS)
+    for label in reversed(labels):
+        size = sizes[label]
+        count = ceiling(size, max(most, 1))
+        if count > 1 and label == labels[0]:
+            count = min(ceiling(count, threads) * threads, size)
+        block = ceiling(size, count)
+        if block > 48 and count > 1:
+            block = ceiling(block, 8) * 8  # whole tiles and vectors
+        if block < size:
+            blocks[label] = block
+        most = room = max(room // block, 1)
+    return blocks
+
+
+cdef list needed_for(steps, set slots):
+    """The steps that these slots depend on."""
+    cdef list kept = []
+    for step in reversed(steps):
+        if slots.intersection([view.slot for view in outputs_of(step)]):
+            kept.append(step)
+            slots = slots.union([view.slot for view in views_of(step)])
+    return kept[::-1]
+
+
+@cython.final
+cdef class Cutter:
+    cdef object program, alpha, beta
+    cdef list layouts
+    cdef dict windows, temporaries  # by slot; a temporary has the view that it is laid out in
+
+    def __init__(self, program, slots, alpha, beta):
+        self.program, self.alpha, self.beta = program, alpha, beta
+        self.layouts, self.windows = list(slots.layouts), slots.windows
+        self.temporaries = slots.temporaries
+
+    cdef object root(self, view):
+        return self.windows[view.slot].base.slot if view.slot in self.windows else view.slot
+
+    cdef object bytes_of(self, view):
+        return prod(view.shape) * self.layouts[view.slot].dtype.itemsize
+
+    cdef dict choose_cut(self, steps, allowed, bint is_housed):
+        """The blocks of the labels to cut, among those `allowed` or else any."""
+        views = [view for step in steps for view in views_of(step)]
+        held = [self.temporaries[s] for s in {self.root(v) for v in views} & self.temporaries.keys()]
+        if not held or any([0 in view.shape for view in views]):
+            return {}
+        largest = max([(self.bytes_of(view), -view.slot, view) for view in held])[2]
+        if self.bytes_of(largest) <= TEMPORARY_BYTES:
+            return {}
+        # Labels that most of the temporaries have come first.
+        sizes = extents_of(largest)
+        covered = {
+            label: sum([self.bytes_of(view) for view in held if label in extents_of(view)])
+            for label in sizes
+        }
+        enough = 0.75 * max(covered.values())
+        ranked = sorted([(covered[label] < enough, i, label) for i, label in enumerate(sizes)])
+        sizes = {a: sizes[a] for _, _, a in ranked if allowed is None or a in allowed}
+        if not sizes:
+            return {}
+
+        # Each slice reads the arrays that lack its rows again, so it must outweigh them.
+        threads, first, last = get_num_threads(), next(iter(sizes)), next(reversed(sizes))
+        shared = max([0] + [
+            self.bytes_of(view) for step in steps
+            if any([first in extents_of(view) for view in views_of(step)])
+            for view in views_of(step) if first not in extents_of(view)
+        ])
+        item = self.program.dtype.itemsize * prod(largest.shape) // prod(sizes.values())
+        rows = LEAST_SLICED_ROWS * sizes[last] * item if len(sizes) > 1 else 0
+        room = max(TEMPORARY_BYTES, SHARED_WEIGHT * shared, min(rows, LONGEST_TEMPORARY_BYTES))
+        if not (is_housed or self.program.holds_intermediates):
+            room = min(room, LONGEST_TEMPORARY_BYTES)
+        if self.bytes_of(largest) <= room:
+            return {}
+        return choose_blocks(sizes, min(room, 1 << 40) // item, threads)
+
+    cdef tuple phases(self, steps, dict blocks):
+        """The steps before the slices, in them and after them, and the temporaries of a slice."""
+        cdef list before = [], during = [], after = []
+        cdef dict cuts = {}  # by root that the slices write, where they cut it
+        cdef set late = set()
+        for step in steps:
+            views = views_of(step)
+            roots = [self.root(view) for view in views]
+            own = [self.cut_places(view, blocks) for view in views]
+            spans = len({place[0] for places in own for place in places}) == len(blocks)
+            waits = any([
+                root in late or root in cuts and not (
+                    spans and places == cuts[root] and len(places) == len(blocks)
+                )
+                for root, places in zip(roots, own)
+            ])
+            written = len(outputs_of(step))
+            if waits:
+                after.append(step)
+                late.update(roots[:written])
+            elif spans:
+                during.append(step)
+                cuts.update(zip(roots[:written], own))
+            else:
+                before.append(step)
+        outside = {self.root(view) for step in before + after for view in views_of(step)}
+        return before, during, after, (cuts.keys() & self.temporaries.keys()) - outside
+
+    cdef list cut_places(self, view, dict blocks):
+        """Two views with the same list reach the same elements of their root in each slice."""
+        window = self.windows.get(view.slot)
+        return [
+            (label, place, view.slot if window and place == window.axis else None)
+            for place, label in enumerate(view.labels) if label in blocks and view.shape[place] != 1
+        ]
+
+    cdef object housing(self, steps):
+        """The result that can hold a lone temporary from which it is made, if there is one.
+
+        The product then writes the result's memory while it computes, instead of the next step.
+        """
+        if len(steps) != 2 or len(self.temporaries) != 1 or self.windows:
+            return None
+        last, [temporary] = steps[1], self.temporaries.values()
+        if type(last) is not MapReduce or len(last.outputs) > 1:
+            return None
+        out = last.outputs[0][0]
+        layout = self.layouts[out.slot]
+        fits = layout.dtype == self.program.dtype and extents_of(out) == extents_of(temporary)
+        return out if fits and not layout.accumulates else None
+
+    cdef list items(self, steps, allowed):
+        """The steps, with a Slices in place of those that it runs."""
+        house = self.housing(steps)
+        blocks = self.choose_cut(steps, allowed, house is not None)
+        before, during, after, local = self.phases(steps, blocks) if blocks else (steps, [], [], ())
+        # A narrow result cannot add up its slices itself, and a large one has no room for totals.
+        large = [
+            out for step in during for out in outputs_of(step)
+            if blocks.keys() - extents_of(out).keys()
+            and prod(out.shape) * self.program.dtype.itemsize > LONGEST_TOTALS_BYTES
+        ]
+        narrow = [
+            out for out in large if self.layouts[out.slot].dtype.itemsize < 4
+            or self.layouts[out.slot].dtype.char in "fF" and self.program.dtype.char in "dD"
+        ]
+        if not local or large and self.program.holds_intermediates:
+            before, during, after = steps, [], []
+        elif narrow:
+            results = {out.slot for step in steps for out in outputs_of(step)}
+            others = results - self.temporaries.keys() - {out.slot for out in narrow}
+            parts = [(needed_for(steps, {out.slot}), extents_of(out)) for out in narrow]
+            parts.append((needed_for(steps, others), allowed))
+            return [item for part, labels in parts for item in self.items(part, labels)]
+
+        if house is not None:
+            self.layouts[house.slot] = self.layouts[house.slot]._replace(shared=True)
+            housed, local = house._replace(real_part=False), ()
+            before, during = [
+                [replace_views(s, lambda v: housed if v.slot in self.temporaries else v) for s in phase]
+                for phase in (before, during)
+            ]
+        if not during:
+            return list(before)
+        return [*before, Slices(
+            during, self.program.dtype, self.layouts, blocks,
+            {slot: self.temporaries[slot] for slot in local}, self.windows, self.alpha, self.beta,
+        ), *after]
+
+
+cdef Runner plan_with_temporaries(program, slots, alpha, beta):
+    cdef Cutter cutter = Cutter(program, slots, alpha, beta)
+    held = {slot: cutter.bytes_of(view) for slot, view in cutter.temporaries.items()}
+    items = cutter.items(program.steps, None)
+    bases = {slot: base for slot, (base, _) in slots.offsets.items()}
+    return Sequence(items, program.dtype, cutter.layouts, held, slots.offsets, bases, alpha, beta)

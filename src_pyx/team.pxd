@@ -1,0 +1,11 @@
+ctypedef void (*Task)(void* context, int thread, Py_ssize_t wave) noexcept nogil
+
+
+cdef struct Team:
+    int threads, size  # that have work, and that OpenMP starts
+    Py_ssize_t waves
+    bint uses_blas
+
+
+cdef void form_team(Team* team, double cycles, double most_threads) noexcept
+cdef int run_waves(const Team* team, Task task, void* context) except -1
