@@ -47,6 +47,7 @@ cdef inline bint sign_arrays(Key* key, tuple arrays, int flags) noexcept:
 
 cdef class CpuBackend(Backend):
     name = "cpu"
+    priority = 0
 
     def adopt(self, value, name):
         return as_array(value, name)

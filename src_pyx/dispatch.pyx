@@ -74,7 +74,9 @@ cdef class Plan:
 
 
 cdef class Backend:
-    """One row of the dispatch table."""
+    """One row of the dispatch table. Of a call's operands, the highest priority chooses it."""
+
+    priority = 1
 
     def adopt(self, value, name):
         """Return the operand `value` as an array of this back end, or raise TypeError."""
@@ -112,16 +114,18 @@ def registered():
 
 
 cdef Backend choose_backend(list operands):
-    """The first back end other than NumPy's decides what to make of the other operands."""
+    cdef Backend chosen = numpy_backend
     for operand in operands:
-        for base in type(operand).__mro__:
+        for base in () if type(operand) is ndarray or operand is None else type(operand).__mro__:
             if base not in backends:
-                module = deferred.get((base.__module__.partition(".")[0], base.__name__))
+                module = deferred.get((str(base.__module__).partition(".")[0], base.__name__))
                 if module is not None:
                     import_module(module)
-            if backends.get(base, numpy_backend) is not numpy_backend:
-                return backends[base]
-    return numpy_backend
+            if base in backends:
+                if backends[base].priority > chosen.priority:
+                    chosen = backends[base]
+                break
+    return chosen
 
 
 cdef inline bint all_plain(tuple values, tuple required) noexcept:

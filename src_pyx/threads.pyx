@@ -2,6 +2,8 @@
 
 import operator
 import os
+from contextlib import contextmanager
+from threading import get_ident
 
 from .._host import cpu_quota
 
@@ -13,6 +15,7 @@ cdef enum:
 
 has_openmp = OPENMP
 cdef int chosen = 0
+cdef dict limits = {}  # by Python thread
 cdef int default_limit = MOST_THREADS
 # OpenMP's workers do not survive a fork, and a parallel region would wait for them for ever.
 cdef bint forked = False
@@ -27,7 +30,18 @@ cpdef int get_num_threads() noexcept:
     """Return the most threads that a call made from this thread will use."""
     if forked or not OPENMP:
         return 1
-    return chosen or min(pb_openmp_threads(), default_limit)
+    cdef int threads = chosen or min(pb_openmp_threads(), default_limit)
+    return min(threads, <int>limits.get(get_ident(), threads)) if limits else threads
+
+
+@contextmanager
+def limit_threads(int most):
+    """For calls from this thread alone."""
+    limits[get_ident()] = most
+    try:
+        yield
+    finally:
+        del limits[get_ident()]
 
 
 def set_num_threads(n):

@@ -21,6 +21,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--emulate-gpu", action="store_true", help="run the CuPy back end's kernels on the CPU"
     )
+    parser.addoption(
+        "--dask", action="store_true", help="run the tests of NumPy arrays on Dask too"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        names = ["numpy", "cupy", *["dask"] * metafunc.config.getoption("--dask")]
+        metafunc.parametrize("backend", names, indirect=True)
 
 
 def pytest_collection_modifyitems(items):
@@ -37,7 +46,7 @@ def pytest_collection_modifyitems(items):
     items[:] = filter(is_wanted, items)
 
 
-@pytest.fixture(params=["numpy", "cupy"])
+@pytest.fixture
 def backend(request):
     """Sends the test's NumPy arrays through each back end, and brings the results back."""
     cpu = dispatch.registered()[np.ndarray]

@@ -27,6 +27,8 @@ def why_no_gpu():
 
 
 def mirror_for(name, config):
+    if name == "dask":
+        return Mirror(DaskPlan)
     if config.getoption("--emulate-gpu"):
         return Mirror(EmulatedPlan)
     if reason := why_no_gpu():
@@ -36,6 +38,7 @@ def mirror_for(name, config):
 
 class Mirror(dispatch.Backend):
     name = "mirror"
+    priority = 0
 
     def __init__(self, plan_type):
         self.plan_type = plan_type
@@ -129,3 +132,39 @@ class CupyPlan(MirroredPlan):
         operands, outs = arrays[: len(operands)], arrays[len(operands) :]
         results = dispatch.run_program(self.program, operands, outs, alpha, beta)
         return [None if result is None else result.get() for result in results]
+
+
+def in_chunks(array):
+    """Up to three uneven chunks along each axis, which depend on the array's shape."""
+    import dask.array as da
+
+    rng = np.random.default_rng([array.itemsize, *array.shape])
+    cuts = [
+        {0, size, *rng.integers(0, size + 1, 2 if axis < 3 else 0).tolist()}
+        for axis, size in enumerate(array.shape)
+    ]
+    return da.from_array(array, tuple(tuple(np.diff(sorted(own)).tolist()) or (0,) for own in cuts))
+
+
+class DaskPlan(MirroredPlan):
+    def run(self, operands, outs, alpha, beta):
+        if beta or self.program.scans or self.program.reshapes:  # which Dask refuses
+            return self.on_cpu.run(operands, outs, alpha, beta)
+        return super().run(operands, outs, alpha, beta)
+
+    def compute(self, operands, outs, alpha, beta):
+        import dask
+
+        chunked = tuple(None if array is None else in_chunks(array) for array in operands)
+        lazy = dispatch.run_program(self.program, chunked, alpha=alpha)
+        results = dask.compute(*lazy, scheduler="sync")
+        for promise, result in zip(lazy, results, strict=True):
+            assert promise is None or (promise.shape, promise.dtype) == (result.shape, result.dtype)
+        return [None if result is None else np.array(result, order="C") for result in results]
+
+    @property
+    def steps(self):
+        return self.on_cpu.steps
+
+    def __repr__(self):
+        return repr(self.on_cpu)

@@ -120,10 +120,14 @@ def test_narrow_types_on_each_route(gpu, name):
         assert_array_equal(found, ((x // 32) @ (y // 32).T).astype("f4").astype(half), strict=True)
 
 
-@pytest.mark.parametrize("name", ["sweep", "tile"])
+@pytest.mark.parametrize("name", routing.KERNEL_NAMES)
 def test_long_sums_do_not_drift_or_overflow(gpu, monkeypatch, name):
     monkeypatch.setattr("phiblas._cupy.tiles.TILES", 1)
+    monkeypatch.setattr(gemms, "PARTIAL_BYTES", 1000)
     gpu(name)
+    x, y = random((70_001, 3), np.float32), random((70_001, 4), np.float32, 1)
+    assert name in kernels_of(pb.matmul, x.T, y)
+    check(0, [x.T, y], alpha=3)
     thirds = np.full((140_000, 2), 1 / 3, np.float32)
     assert_allclose(pb.matmul(thirds.T, np.ones_like(thirds)), 140_000 / 3, rtol=1e-5)
     lowest = np.full(thirds.shape, -128, np.int8)

@@ -9,7 +9,7 @@ from arrays import random
 from reference import ROLES, assert_close, expected
 
 import phiblas as pb
-from phiblas._native import dispatch
+from phiblas import backends
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,7 +22,7 @@ class Boxed:
         self.shape, self.ndim, self.dtype = self.values.shape, self.values.ndim, self.values.dtype
 
 
-class EinsumPlan(dispatch.Plan):
+class EinsumPlan(backends.Plan):
     def __init__(self, program):
         self.program = program
 
@@ -41,7 +41,7 @@ class EinsumPlan(dispatch.Plan):
         return tuple(results)
 
 
-class EinsumBackend(dispatch.Backend):
+class EinsumBackend(backends.Backend):
     name = "einsum"
 
     def adopt(self, value, name):
@@ -52,7 +52,7 @@ class EinsumBackend(dispatch.Backend):
 
 
 def test_another_back_end_runs_the_same_programs():
-    dispatch.register(Boxed, EinsumBackend())
+    backends.register(Boxed, EinsumBackend())
     shapes = {"x": (4, 1, 3, 2), "y": (5, 3, 6), "out": (4, 5, 2, 6)}
     arguments = [random(shapes[role], complex, seed) for seed, role in enumerate(ROLES)]
     options = {"transpose_x": True, "alpha": 1 + 2j}

@@ -49,6 +49,9 @@ def _by_value(data: bytes) -> Any:
     return np.frombuffer(data, _struct_of(len(data)))
 
 
+_constant = lru_cache(maxsize=1024)(_by_value)
+
+
 class CudaDevice:
     def allocate(self, shape: Shape, dtype: DType) -> Array:
         return cupy.ndarray(shape, dtype)
@@ -61,7 +64,7 @@ class CudaDevice:
         self, source: str, grid: tuple[int, int], threads: int, geometry: bytes, arguments: bytes
     ) -> None:
         kernel = _load(source, cupy.cuda.runtime.getDevice())
-        kernel(grid, (threads,), (_by_value(geometry), _by_value(arguments)))
+        kernel(grid, (threads,), (_constant(geometry), _by_value(arguments)))
 
     def gemm(self, gemm: Gemm, a: int, b: int, c: int, alpha: complex, beta: complex) -> None:
         cublas, handle = cupy.cuda.cublas, cupy.cuda.device.get_cublas_handle()

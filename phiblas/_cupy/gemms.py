@@ -6,8 +6,15 @@ from .._dtypes import FLOAT32, INT32, is_floating
 from .._program import DType
 from .launches import Gemm, GemmLaunch, Launch, Matrix
 from .sweeps import plan_sweep
-from .tuning import MOST_GEMMS, PRODUCTS_PER_GEMM
-from .work import BATCH, Axis, K, M, N, Operand, Scratch, Work, divert, points
+from .tuning import (
+    MOST_GEMMS,
+    PARTIAL_BYTES,
+    PRODUCTS_PER_GEMM,
+    SMALL_RESULT,
+    TERMS_IN_GEMM,
+    TERMS_IN_REGISTER,
+)
+from .work import BATCH, Axis, K, M, N, Operand, Scratch, Work, ceiling, divert, points
 
 _INT_MAX = 2**31 - 1
 _MOST_BYTE_TERMS = _INT_MAX // 128**2
@@ -76,6 +83,47 @@ def _lower_either_way(work: Work, dtype: DType) -> GemmLaunch | None:
     return _lower(work, dtype) or _lower(work.mirrored(), dtype)
 
 
+def _kept(work: Work) -> list[Axis]:
+    """c's axes, in an order in which a dense array of them suits cuBLAS."""
+    return sorted(
+        (axis for axis in work.axes if axis.role != K),
+        key=lambda axis: (axis.role == BATCH, abs(axis.strides[-1])),
+    )
+
+
+def plan_long_gemms(work: Work, scratch: Scratch) -> list[Launch] | None:
+    """Cut K into a batch of short sums, which a sweep then adds up in double precision."""
+    dtype, kept = _sum_dtype(work), _kept(work)
+    if dtype is None or len(work.along(K)) != 1:
+        return None
+    [k] = work.along(K)
+    depth = TERMS_IN_REGISTER if work.size(M) * work.size(N) <= SMALL_RESULT else TERMS_IN_GEMM
+    waves = ceiling(k.size // depth, max(PARTIAL_BYTES // (points(kept) * dtype.itemsize), 1))
+    chunks = k.size // depth // waves
+    covered = waves * chunks * depth
+
+    def along(size: int, role: int, step: int, in_totals: int = 0) -> list[Axis]:
+        return [Axis(size, role, (*[s * step for s in k.strides[:-1]], in_totals))] * (size > 1)
+
+    def lowered(scratch: Scratch) -> tuple[list[GemmLaunch | None], Work]:
+        diverted, join = divert(work, kept, dtype, chunks, scratch)
+        others = [axis for axis in diverted.axes if axis.role != K]
+        cut = along(depth, K, 1) + along(waves, K, chunks * depth)
+        cut += along(chunks, BATCH, depth, diverted.bytes_of(-1))
+        parts = [diverted._replace(axes=(*others, *cut))]
+        if covered < k.size:
+            rest = [a._replace(offset=covered * k.strides[i]) for i, a in enumerate(work.inputs)]
+            out = diverted.outputs[0]._replace(adds=True)
+            axes = (*others, *along(k.size - covered, K, 1))
+            parts.append(Work(work.dtype, tuple(rest), (out,), axes, None))
+        return [_lower_either_way(part, dtype) for part in parts], join
+
+    if not all(lowered(Scratch(0))[0]):
+        return None
+    launches, join = lowered(scratch)
+    return [*filter(None, launches), *plan_sweep(join, scratch, sums=True, splits=False)]
+
+
 def plan_gemms(work: Work, scratch: Scratch, *, usual_scalars: bool) -> list[Launch] | None:
     dtype = _sum_dtype(work)
     if dtype is None:
@@ -92,10 +140,7 @@ def plan_gemms(work: Work, scratch: Scratch, *, usual_scalars: bool) -> list[Lau
         if launch := _lower_either_way(direct, dtype):
             return [launch]
 
-    kept = sorted(
-        (axis for axis in work.axes if axis.role != K),
-        key=lambda axis: (axis.role == BATCH, abs(axis.strides[-1])),
-    )
+    kept = _kept(work)
     if _lower_either_way(divert(work, kept, dtype, 1, Scratch(0))[0], dtype) is None:
         return None
     work, copy = divert(work, kept, dtype, 1, scratch)

@@ -154,8 +154,8 @@ class GemmLaunch(Launch):
         for position in product(*[range(axis.size) for axis in loops]):
             moves = list(zip(position, loops, strict=True))
             *offsets, c = (
-                sum(index * axis.strides[array] for index, axis in moves)
-                for array in range(len(work.arrays))
+                array.offset + sum(index * axis.strides[i] for index, axis in moves)
+                for i, array in enumerate(work.arrays)
             )
             starts = not any(index for index, axis in moves if not axis.strides[-1])
             for pair, gemm in enumerate(gemms):
@@ -167,7 +167,7 @@ class GemmLaunch(Launch):
     ) -> None:
         [out] = self.work.outputs
         alpha = (alpha.conjugate() if out.conjugates_alpha else alpha) if out.scales else 1
-        beta = beta if out.accumulates else 0
+        beta = beta if out.accumulates else int(out.adds)
         at = [addresses[slot] for slot in self.slots]
         for gemm, first, a, b, c, starts in self.calls:
             device.gemm(

@@ -16,7 +16,7 @@ from .._program import (
     outputs_of,
     views_of,
 )
-from .gemms import plan_gemms
+from .gemms import plan_gemms, plan_long_gemms
 from .launches import Launch
 from .sweeps import plan_sweep
 from .tiles import plan_tiles
@@ -123,10 +123,12 @@ class Router:
         reuses = m * n > LEAST_REUSE * (m + n) and k > LEAST_REUSE
         is_skinny = min(m, n) > 2 and max(m, n) >= 256 and k >= 64
         route = _preferred or ("cuBLAS" if reuses or is_skinny else "sweep")
-        if route == "cuBLAS" and not keeps_digits:
-            launches = plan_gemms(work, self.scratch, usual_scalars=self.usual_scalars)
-            if launches:
-                return launches
+        if route == "cuBLAS" and (
+            launches := plan_long_gemms(work, self.scratch)
+            if keeps_digits
+            else plan_gemms(work, self.scratch, usual_scalars=self.usual_scalars)
+        ):
+            return launches
         if route == "sweep" or not (reuses or _preferred):
             return plan_sweep(work, self.scratch, sums=True)
         return plan_tiles(work, self.scratch, keeps_digits=keeps_digits)

@@ -20,6 +20,7 @@ LEAST_CHUNK = 128
 TERMS_IN_REGISTER = 512
 TERMS_IN_GEMM = 2048  # if the result is small
 SMALL_RESULT = 256 * 256
+PARTIAL_BYTES = 2**26  # of the short sums that a long one is cut into
 
 # Routes
 LEAST_REUSE = 8  # of each element read, from which tiles and cuBLAS beat a sweep

@@ -22,6 +22,9 @@ class Operand(NamedTuple):
     alignment: int = VECTOR_BYTES  # of its first element
     scales: bool = False  # by alpha
     conjugates_alpha: bool = False
+    # Of a later part of a long gemm: where it starts, and that it adds to the earlier ones
+    offset: int = 0
+    adds: bool = False
 
 
 class Axis(NamedTuple):

@@ -14,6 +14,7 @@ class Plan:
 
 class Backend:
     name: str
+    priority: int
     def adopt(self, value: Any, name: str) -> Array: ...
     def adopt_out(self, value: Any, name: str) -> Array: ...
     def signature(

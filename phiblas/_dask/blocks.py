@@ -1,0 +1,53 @@
+"""What a worker runs: one step of a program, on one block of each array."""
+
+from math import prod
+from typing import Any
+
+from .._native.dispatch import run_program
+from .._native.threads import get_num_threads, limit_threads
+from .._program import Array, Program, Result, View, outputs_of, replace_views
+
+
+class BlockStep:
+    """The program has one step and one result. Its slots count the arguments, then the result."""
+
+    def __init__(
+        self,
+        program: Program,
+        labels: list[tuple[int | None, ...]],
+        out_labels: tuple[int | None, ...],
+        alpha: complex,
+        tasks: int,
+    ) -> None:
+        """An axis of length 1 has no label. `tasks` may run at once, and share the threads."""
+        self.program, self.alpha, self.tasks = program, alpha, tasks
+        self.labels, self.out_labels = labels, out_labels
+
+    def __call__(self, *arguments: Any) -> Array:
+        blocks = tuple(map(_unwrapped, arguments))
+        sizes = {
+            label: size
+            for labels, block in zip(self.labels, blocks, strict=True)
+            for label, size in zip(labels, block.shape, strict=True)
+        } | {None: 1}
+
+        def in_block(view: View) -> View:
+            shape = [
+                n if n == 1 else sizes[a] for a, n in zip(view.labels, view.shape, strict=True)
+            ]
+            return view._replace(shape=tuple(shape))
+
+        [step], [result] = self.program.steps, self.program.results
+        step = replace_views(step, in_block)
+        shape = tuple([sizes[label] for label in self.out_labels])
+        assert result is not None and prod(shape) == prod(outputs_of(step)[0].shape)
+        program = self.program._replace(results=(Result(shape, *result[1:]),), steps=(step,))
+        with limit_threads(max(get_num_threads() // self.tasks, 1)):
+            return run_program(program, blocks, alpha=self.alpha)[0]
+
+
+def _unwrapped(argument: Any) -> Array:
+    """Dask passes the blocks along an axis that the result lacks in a list, here always of one."""
+    while isinstance(argument, list):
+        [argument] = argument
+    return argument
