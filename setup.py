@@ -37,15 +37,17 @@ class WorkingType(NamedTuple):
     name: str
     c_type: str
     real_bytes: int
-    is_whole: bool
+    is_whole: bool = False
+    widens: bool = False  # it reads the second factor in the narrow type that it is named for
 
 
 WORKING_TYPES = [
-    WorkingType("float", "float", 4, False),
-    WorkingType("double", "double", 8, False),
-    WorkingType("int32", "uint32_t", 4, True),
-    WorkingType("int64", "uint64_t", 8, True),
-    WorkingType("pairs", "uint32_t", 4, True),
+    WorkingType("float", "float", 4),
+    WorkingType("double", "double", 8),
+    WorkingType("int32", "uint32_t", 4, is_whole=True),
+    WorkingType("int64", "uint64_t", 8, is_whole=True),
+    WorkingType("pairs", "uint32_t", 4, is_whole=True),
+    *(WorkingType(name, "float", 4, widens=True) for name in ("half", "bfloat", "int8")),
 ]
 
 
@@ -90,6 +92,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
         template.read_text(),
         real_bytes=real.real_bytes,
         is_whole=real.is_whole,
+        widens=real.widens,
         coefficients=json.loads(Path("phiblas/_coefficients.json").read_text()).get(real.name),
         formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
         **isa._asdict(),
@@ -109,7 +112,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
         f"-DPB_REAL={real.c_type}",
         f"-DPB_BYTES={isa.vector_bytes}",
         *["-Wno-tautological-compare"] * real.is_whole,  # they share the floats' tests for NaN
-        *["-DPB_PAIRS"] * (real.name == "pairs"),
+        f"-DPB_{real.name.upper()}",
     ]
     if name.startswith("pointwise"):
         flags += INTERLEAVE
@@ -122,7 +125,7 @@ modules = [
     for real in WORKING_TYPES
     for template in sorted(SOURCES.glob("*.pyx.in"))
     for isa in reversed(instruction_sets())
-    if template.name.startswith("kernels") or not real.is_whole
+    if template.name.startswith("kernels") or not (real.is_whole or real.widens)
 ] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]
 
 setup(

@@ -148,7 +148,8 @@ class Drawer:
         )
         sizes["e"] = max(self.size(2e5, 1.5e6) // largest, 2)
         shapes = " ".join("x".join(str(sizes[index]) for index in term) for term in terms)
-        return f"{self.rng.choice(['f32', 'f64', 'f64', 'c128'])} {shapes} spec={spec}{self.order_word()}"
+        dtype = self.rng.choice(["f32", "f64", "f64", "c128"])
+        return f"{dtype} {shapes} spec={spec}{self.order_word()}"
 
 
 def draw(family: str, count: int, seed: int) -> list[str]:

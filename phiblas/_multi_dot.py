@@ -19,7 +19,7 @@ def _label(call: Call, count: int) -> Network:
     """Operand i has the labels i and i + 1. Batch axes count down from -1, from the last."""
     sides: list[int] = []
     batch: dict[int, tuple[int, str, Shape]] = {}  # a size, and the operand that has it
-    operands = []
+    operands: list[Labelling] = []
     for index, (name, operand) in enumerate(
         zip(call.operand_names[:count], call.operands, strict=False)
     ):

@@ -1,7 +1,7 @@
 """Programs for the ordered products along a stack: a tree, and a scan, over strided windows."""
 
+from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
 
 from ._dtypes import check_dtype, product_dtypes
 from ._graph import Graph
@@ -13,13 +13,14 @@ _BRANCHES = 4  # factors that one level of the tree joins, while they are in cac
 _FEW = 12  # factors that are simply taken in turn
 
 
-class _Run(NamedTuple):
+@dataclass(frozen=True)
+class _Run:
     """Evenly spaced matrices along the axis of an array."""
 
     base: View
     places: range
 
-    def __getitem__(self, part: slice) -> "_Run":  # type: ignore[override]
+    def __getitem__(self, part: slice) -> "_Run":
         return _Run(self.base, self.places[part])
 
     @property

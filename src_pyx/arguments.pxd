@@ -6,6 +6,7 @@ cdef object checked_dtype(dtype)
 cdef tuple one_each(values, str name, Operation operation)
 cdef object needed(needs, Operation operation)
 cdef object whole(count, str name)
+cdef tuple integers(values, str name)
 cdef object backward(Request wanted, result_type, tuple operands, out, alpha, beta)
 
 

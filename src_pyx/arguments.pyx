@@ -27,6 +27,12 @@ cdef object whole(count, str name):
         raise TypeError(f"{name} is of type {type(count).__name__}; expected an integer") from error
 
 
+cdef tuple integers(values, str name):
+    if not np.iterable(values):
+        return (whole(values, name),)
+    return tuple([whole(value, f"an entry of {name}") for value in values])
+
+
 cdef tuple one_each(values, str name, Operation operation):
     expected = operation.result_names
     if not isinstance(values, (tuple, list)):

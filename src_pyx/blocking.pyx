@@ -70,6 +70,8 @@ cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) n
         return terms
     if route.kernel == GEMM:
         return GEMM_DEPTH
+    if route.kernel == DOT and route.widens:
+        return max(terms, TERMS_IN_DOT_GEMV)
     if route.kernel == GEMV:
         return longer * (TERMS_IN_DOT_GEMV if a_runs_along_k(route, contraction) else 2 * terms)
     if route.kernel == DOT and route.totals[M] * route.totals[N] == 1:
@@ -136,7 +138,8 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
     cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
     cdef Py_ssize_t m, n, k, items, rows = 0
     if streams_b(route, contraction):
-        terms = STREAMED_ROWS
+        # One row of c is cheap to update, and fewer rows of b share a set of the cache.
+        terms = STREAMED_ROWS // (2 if route.totals[M] <= 2 else 1)
     k = cut(route, contraction, K, terms)
     k *= cut(
         route, contraction, K2,

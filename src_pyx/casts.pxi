@@ -3,7 +3,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from .kernel_set cimport BFLOAT, WRAPS, Format, Run
+from .kernel_set cimport BFLOAT, UNPAIRED, WRAPS, Format, Run
 from .vector cimport (
     IS_WHOLE, VECTOR_BYTES, load, load_halves, real, round_to_even, store, store_halves,
 )
@@ -72,14 +72,16 @@ cdef inline void read_as(Run run, Stored stored, Rule rule) noexcept nogil:
         read_loop(run, stored, rule)
 
 
-cdef inline void pair_loop(Run run, Py_ssize_t gap, Stored stored, Rule rule) noexcept nogil:
+cdef inline void pair_loop(
+    Run run, bint is_paired, Py_ssize_t gap, Stored stored, Rule rule
+) noexcept nogil:
     cdef Py_ssize_t i
     cdef const Stored* source
     cdef uint16_t low, high
     for i in range(run.count):
         source = <const Stored*>(run.source + i * run.source_next)
         low = <uint16_t>read_one(source[0], rule)
-        high = <uint16_t>read_one(source[gap], rule)
+        high = <uint16_t>read_one(source[gap], rule) if is_paired else 0
         (<uint32_t*>(run.target + i * run.target_next))[0] = low | <uint32_t>high << 16
 
 
@@ -87,13 +89,15 @@ cdef inline void read_bytes(Run run, Py_ssize_t gap, Stored stored, Rule rule) n
     cdef Py_ssize_t i
     if not (IS_WHOLE and sizeof(real) == 4 and gap):
         read_as(run, stored, rule)
+    elif gap == UNPAIRED:
+        pair_loop(run, False, 0, stored, rule)
     elif run.target_next == 4 and run.source_next == 1:
-        pair_loop(with_steps(run, 4, 1), gap, stored, rule)
+        pair_loop(with_steps(run, 4, 1), True, gap, stored, rule)
     elif run.target_next == 4 and run.source_next == 2 and gap == 1:
         for i in range(2 * run.count):
             (<uint16_t*>run.target)[i] = <uint16_t>read_one((<const Stored*>run.source)[i], rule)
     else:
-        pair_loop(run, gap, stored, rule)
+        pair_loop(run, True, gap, stored, rule)
 
 
 cdef inline void cast_halves(Run run, bint reads) noexcept nogil:

@@ -10,7 +10,7 @@ from .._stack_products import describe_accumulate, describe_reduce
 from .conjugate import Conjugate
 from .dispatch import adopt
 
-from .arguments cimport as_dtype, forward, needed, truth, whole
+from .arguments cimport as_dtype, forward, integers, needed, truth, whole
 from .dispatch cimport Operation, Request, dispatch, request
 
 cdef Operation TENSORDOT = Operation(describe_tensordot, ("a", "b"), ("a", "b"), ("out",))
@@ -33,13 +33,9 @@ cdef tuple USUAL = tuple([request(operation_of(describe_chain, n), (None,)) for 
 
 
 cdef tuple listed(arrays, str name, int least):
-    cdef tuple operands
-    if type(arrays) is list or type(arrays) is tuple:
-        operands = tuple(arrays)
-    elif np.iterable(arrays) and not isinstance(arrays, (str, dict)):
-        operands = tuple(arrays)
-    else:
+    if not (type(arrays) is list or type(arrays) is tuple or np.iterable(arrays)):
         raise TypeError(f"{name} is of type {type(arrays).__name__}; expected a list of arrays")
+    cdef tuple operands = tuple(arrays)
     if len(operands) < least:
         raise ValueError(f"{name} has {len(operands)} entries; expected {least} or more")
     return operands
@@ -180,10 +176,6 @@ def einsum_grad(subscripts, operands, dout, *, needs=None):
     return gradients(describe_einsum_grad, operands, dout, (text(subscripts),), needs)
 
 
-cdef tuple axes_of(axes):
-    return tuple([whole(axis, "an entry of axes") for axis in (axes if np.iterable(axes) else [axes])])
-
-
 def tensordot(a, b, axes=2, *, out_dtype=None):
     """Sum the products of two arrays over the given axes, as `numpy.tensordot` does.
 
@@ -200,7 +192,7 @@ def tensordot(a, b, axes=2, *, out_dtype=None):
     if type(axes) is int or not np.iterable(axes):
         axes = whole(axes, "axes")
     elif len(axes := tuple(axes)) == 2:
-        axes = (axes_of(axes[0]), axes_of(axes[1]))
+        axes = (integers(axes[0], "axes"), integers(axes[1], "axes"))
     else:
         raise ValueError(f"axes is {axes}; expected an integer, or a pair of lists of axes")
     return forward(request(TENSORDOT, (axes, as_dtype(out_dtype))), (a, b), None, 1, 0)

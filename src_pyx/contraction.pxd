@@ -50,6 +50,7 @@ cdef struct Operand:
 cdef struct Contraction:
     Format format  # of the arithmetic
     int pairs, rank
+    int odd_axis  # one of paired bytes whose last has no partner, or -1
     bint conjugates_alpha
     bint keeps_real_part
     bint scales           # alpha is not 1
@@ -65,6 +66,7 @@ cdef struct Route:
     Kernel kernel
     const KernelSet* kernels
     bint packs[3]  # by side
+    bint widens    # the kernel reads b in its own narrow format
     Output output
     int rows, columns  # of the register tile
     Dimension repeats  # the dimension that one kernel call walks

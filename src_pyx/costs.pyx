@@ -11,8 +11,8 @@ from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
-    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES,
-    STACK_BYTES, STREAMED_ROWS, TILE_CYCLES,
+    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES,
+    PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS, TILE_CYCLES,
 )
 
 cdef enum:
@@ -37,6 +37,8 @@ cdef double tile_cycles(
         loads, shuffles = rows * format.parts + 1.2 * width, width - columns
     elif route.kernel != TILE:
         loads, shuffles = (rows + columns) * b_load, columns * (format.parts - 1)
+    if route.widens:
+        shuffles += 2 * columns + NARROW_TAIL_CYCLES * (route.kernel == TILE and size % vector != 0)
     if route.kernel == DOT:
         stores = 1.25 * rows * columns + 2 * columns
     elif route.kernel != LANES and size % vector:
@@ -64,6 +66,8 @@ cdef double item_cycles(
     cdef double[2] column_tiles = [n // width, 1]
     cdef double cycles = 0
     cdef int i, j
+    if route.widens and route.kernel == DOT and extents[K] % tile_extent(route, contraction, K):
+        steps += NARROW_TAIL_CYCLES
     if extents[K2] > 1:
         steps = (steps + (1 if route.kernel == DOT else 0.3)) * extents[K2]
     for i in range(2):
@@ -91,6 +95,8 @@ cdef void choose_tile(Route* route, const Contraction* contraction) noexcept nog
             break
         route.rows, route.columns = ceiling(m, ceiling(m, most_rows[columns])), columns
         cycles = item_cycles(route, contraction, extents, UNALIGNED_LOAD)
+        if route.widens and route.kernel == TILE and m <= 3:
+            cycles *= 1 + 1.0 / columns  # so few rows wait for memory, in whole lines
         if columns * route.kernels.vector_bytes % CACHE_LINE and (
             route.kernel == TILE and tile_extent(route, contraction, N) < extents[N]
         ):

@@ -69,7 +69,8 @@ cdef class Cutter:
     cdef dict choose_cut(self, steps, allowed, bint is_housed):
         """The blocks of the labels to cut, among those `allowed` or else any."""
         views = [view for step in steps for view in views_of(step)]
-        held = [self.temporaries[s] for s in {self.root(v) for v in views} & self.temporaries.keys()]
+        roots = {self.root(view) for view in views}
+        held = [view for slot, view in self.temporaries.items() if slot in roots]
         if not held or any([0 in view.shape for view in views]):
             return {}
         largest = max([(self.bytes_of(view), -view.slot, view) for view in held])[2]
@@ -180,11 +181,9 @@ cdef class Cutter:
 
         if house is not None:
             self.layouts[house.slot] = self.layouts[house.slot]._replace(shared=True)
-            housed, local = house._replace(real_part=False), ()
-            before, during = [
-                [replace_views(s, lambda v: housed if v.slot in self.temporaries else v) for s in phase]
-                for phase in (before, during)
-            ]
+            housed = {slot: house._replace(real_part=False) for slot in self.temporaries}
+            steps = [replace_views(step, lambda v: housed.get(v.slot, v)) for step in steps]
+            before, during, local = ([], steps, ()) if during else (steps, [], ())
         if not during:
             return list(before)
         return [*before, Slices(

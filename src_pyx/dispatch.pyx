@@ -244,7 +244,8 @@ def operation_with(operands, results):
 def run_program(program, tuple operands, tuple outs=None, alpha=1, beta=0):
     """Run a program on the back end of these arrays, and return a tuple of its results."""
     cdef Operation operation = operation_with(len(operands), len(program.results))
-    return dispatch(request(operation, (program,)), operands, outs or operation.no_outs, alpha, beta)
+    outs = outs or operation.no_outs
+    return dispatch(request(operation, (program,)), operands, outs, alpha, beta)
 
 
 def plan_of(function, tuple args, dict kwargs):

@@ -17,7 +17,7 @@ cdef bint can_pair(const Contraction* contraction, const Axis* axis) noexcept no
     for operand in range(1, operand_count(contraction)):
         if axis.strides[operand] == 0:
             return False
-    return axis.role == K and axis.size % 2 == 0 and axis.size > 2
+    return axis.role == K and axis.size > 2
 
 
 cdef void pair_terms(Contraction* contraction) noexcept nogil:
@@ -27,7 +27,8 @@ cdef void pair_terms(Contraction* contraction) noexcept nogil:
     for index in range(contraction.rank):
         axis = contraction.axes + index
         if can_pair(contraction, axis):
-            axis.size //= 2
+            contraction.odd_axis = index if axis.size % 2 else -1
+            axis.size -= axis.size // 2
             for operand in range(1, operand_count(contraction)):
                 contraction.operands[operand].format.gap = axis.strides[operand]
                 axis.strides[operand] *= 2
@@ -36,6 +37,7 @@ cdef void pair_terms(Contraction* contraction) noexcept nogil:
 
 
 cdef void use_integer_kernels(Contraction* contraction) noexcept nogil:
+    contraction.odd_axis = -1
     if multiplies_bytes(contraction):
         if contraction.format.parts == 2:
             contraction.format.part_bytes = 8  # which holds any such sum

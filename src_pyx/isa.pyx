@@ -6,6 +6,8 @@ from importlib.util import find_spec
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
+from .kernel_set cimport BFLOAT
+
 cdef extern from "vector.h":
     bint pb_cpu_has_avx2()
     bint pb_cpu_has_avx512()
@@ -13,8 +15,8 @@ cdef extern from "vector.h":
 cdef enum:
     SHORT_RUN_BYTES = 32
 
-cdef tuple WORKING_TYPES = ("float", "double", "int32", "int64", "pairs")
-cdef const KernelSet* loaded[2][5]  # [for short runs][working type]
+cdef tuple WORKING_TYPES = ("float", "double", "int32", "int64", "pairs", "half", "bfloat", "int8")
+cdef const KernelSet* loaded[2][8]  # [for short runs][working type]
 cdef str selected
 
 
@@ -65,6 +67,14 @@ cdef inline int working_type(Format format) noexcept nogil:
 cdef const KernelSet* kernels_for(Format working, Py_ssize_t run_bytes) noexcept nogil:
     """The kernels for vectors that run along `run_bytes` of data."""
     return loaded[run_bytes <= SHORT_RUN_BYTES][working_type(working)]
+
+
+cdef const KernelSet* widening_kernels(Format narrow, Py_ssize_t run_bytes) noexcept nogil:
+    """Tiles in float32 that read b in this format, or NULL if there are none."""
+    cdef bint is_half = narrow.part_bytes == 2 and (narrow.kind == b"f" or narrow.kind == BFLOAT)
+    if narrow.swapped or not (is_half or narrow.kind == b"i" and narrow.part_bytes == 1):
+        return NULL
+    return loaded[run_bytes <= SHORT_RUN_BYTES][5 + (narrow.kind == BFLOAT) if is_half else 7]
 
 
 cdef dict formula_kernels(Format working):

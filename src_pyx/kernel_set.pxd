@@ -4,6 +4,9 @@
 cdef enum:
     BFLOAT = 86  # "V", the kind of ml_dtypes' bfloat16
 
+cdef extern from "Python.h":
+    const Py_ssize_t UNPAIRED "PY_SSIZE_T_MAX"  # a gap: the second of each pair is zero
+
 # How a result takes sums of integers.
 cdef enum:
     SATURATES

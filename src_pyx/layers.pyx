@@ -7,7 +7,7 @@ from .._derivatives import LayerGradients
 from .._dtypes import as_scalar, product_dtypes
 from .._fused_matmul import Arrangement, describe_layer, describe_layer_grad
 
-from .arguments cimport as_dtype, backward, forward, needed, one_each, truth, whole
+from .arguments cimport as_dtype, backward, forward, integers, needed, one_each, truth
 from .dispatch cimport Operation, dispatch, request
 
 
@@ -30,12 +30,8 @@ cdef inline object optional(activation):
     return None if activation is None else as_activation(activation)
 
 
-cdef object integers(values, str name):
-    if values is None:
-        return None
-    if not np.iterable(values):
-        return (whole(values, name),)
-    return tuple([whole(value, f"an entry of {name}") for value in values])
+cdef inline object shape(values, str name):
+    return None if values is None else integers(values, name)
 
 
 cdef object arrange(
@@ -43,9 +39,9 @@ cdef object arrange(
 ):
     return tuple.__new__(Arrangement, (
         truth(transpose_x, "transpose_x"), truth(transpose_y, "transpose_y"),
-        integers(reshape_x, "reshape_x"), integers(axes_x, "axes_x"),
-        integers(reshape_y, "reshape_y"), integers(axes_y, "axes_y"),
-        integers(axes_out, "axes_out"), integers(reshape_out, "reshape_out"),
+        shape(reshape_x, "reshape_x"), shape(axes_x, "axes_x"),
+        shape(reshape_y, "reshape_y"), shape(axes_y, "axes_y"),
+        shape(axes_out, "axes_out"), shape(reshape_out, "reshape_out"),
     ))
 
 

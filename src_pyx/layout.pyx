@@ -31,7 +31,7 @@ cdef bint can_start(
         if (
             not route.packs[side]
             and contiguous_dimension(route.kernel, side) == dimension
-            and axis.strides[operand] != element_bytes(contraction.format)
+            and axis.strides[operand] != element_bytes(contraction.operands[operand].format)
         ):
             return False
     return True

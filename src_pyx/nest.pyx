@@ -9,8 +9,8 @@ from .contraction cimport (
 from .conversion cimport Format, wide_format
 from .copying cimport Box, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport GEMM
-from .layout cimport describe_copy
+from .kernel_set cimport GEMM, UNPAIRED
+from .layout cimport Layout, describe_copy
 from .tiling cimport multiply_with_tiles
 from .totals cimport Scalar, finish_totals
 
@@ -65,6 +65,36 @@ cdef bint transfer(const Nest* nest, const Block* block, int operand, char* buff
     return copy_box(&box, block.data[0], buffer)
 
 
+cdef bint ends_odd(const Nest* nest, const Block* block) noexcept nogil:
+    cdef int loop, index = nest.contraction.odd_axis
+    for loop in range(nest.loop_count):
+        if nest.loops[loop] == index:
+            return block.positions[loop] == nest.counts[index] - 1
+    return index >= 0
+
+
+cdef void pack_odd(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
+    """The whole pairs, then the last bytes, each paired with a zero."""
+    cdef const Layout* layout = nest.layouts + operand
+    cdef int place, index = nest.contraction.odd_axis
+    cdef Py_ssize_t whole = block.sizes[index] - 1
+    cdef Box box
+    if whole:
+        block.sizes[index] = whole
+        transfer(nest, &block, operand, buffer)
+    for place in range(layout.rank):
+        if layout.axes[place] == index:
+            buffer += whole * layout.buffer_strides[place]
+    block.sizes[index] = 1
+    describe_copy(
+        &box, layout, &nest.contraction, operand, block.sizes, nest.contraction.format, True
+    )
+    box.source_format.gap = UNPAIRED
+    copy_box(
+        &box, buffer, block.data[operand] + whole * nest.contraction.axes[index].strides[operand]
+    )
+
+
 cdef inline void report(const Nest* nest, const Job* job, bint misfit) noexcept nogil:
     if misfit and nest.contraction.operands[0].checked:
         job.overflowed[0] = True
@@ -82,7 +112,10 @@ cdef char* packed(const Nest* nest, const Block* block, int operand, char* scrat
             number = number * nest.counts[index] + block.positions[loop]
     if held[0] != number + 1:
         held[0] = number + 1
-        transfer(nest, block, operand, buffer)
+        if ends_odd(nest, block):
+            pack_odd(nest, block[0], operand, buffer)
+        else:
+            transfer(nest, block, operand, buffer)
     return buffer
 
 
@@ -164,7 +197,9 @@ cdef void run_wide_block(
             memset(scratch + nest.buffers[0], 0, nest.layouts[0].buffer_bytes)  # for its padding
     multiply_block(nest, block, scratch, 1, since_flush > 0)
     if last or since_flush == nest.blocks_between_flushes - 1:
-        nest.route.kernels.add_wide(totals, scratch + nest.buffers[0], wide_count(nest))
+        kernels_for(nest.contraction.format, 0).add_wide(
+            totals, scratch + nest.buffers[0], wide_count(nest)
+        )
     if last and not nest.splits_sum:
         write_totals(nest, job, block, totals, scratch)
 

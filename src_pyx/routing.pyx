@@ -3,14 +3,16 @@
 from .blas cimport BlasMatrix, describe_for_blas
 from .blocking cimport choose_blocks, fit_scratch, sum_is_long
 from .contraction cimport (
-    A, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count, side_of,
+    A, B, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count, side_of,
 )
-from .conversion cimport element_bytes, is_whole, same_format
+from .conversion cimport element_bytes, is_whole, native, same_format
 from .costs cimport choose_repeats, choose_tile, estimate_cycles
-from .isa cimport kernels_for
+from .isa cimport kernels_for, widening_kernels
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
 from .layout cimport Layout, form_chains, lay_out
-from .tuning cimport BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, SMALL_PRODUCT
+from .tuning cimport (
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, PANEL_BYTES, SMALL_PRODUCT,
+)
 
 KERNEL_NAMES = ("tile", "gather", "dot", "lanes", "gemm", "gemv")
 cdef int[KERNELS] VECTOR_DIMENSIONS = [N, N, K, BATCH, M, M]
@@ -53,13 +55,21 @@ cdef void mirror(Contraction* contraction) noexcept nogil:
         axis.role = N if axis.role == M else M if axis.role == N else axis.role
 
 
-cdef int required_packs(const Contraction* contraction) noexcept nogil:
+cdef bint can_widen_b(const Contraction* contraction, Kernel kernel) noexcept nogil:
+    return (
+        (kernel == TILE or kernel == DOT) and contraction.pairs == 1
+        and same_format(contraction.format, native(b"f", 4, 1))
+        and widening_kernels(contraction.operands[B].format, 0) != NULL
+    )
+
+
+cdef int required_packs(const Contraction* contraction, Kernel kernel) noexcept nogil:
     cdef int packs = contraction.unusual_scalars or contraction.keeps_real_part
     cdef int operand
     for operand in range(operand_count(contraction)):
         if not same_format(contraction.operands[operand].format, contraction.format):
             packs |= 1 << side_of(operand)
-    return packs
+    return packs & ~(can_widen_b(contraction, kernel) << B)
 
 
 cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
@@ -95,9 +105,13 @@ cdef bint plan_route(
     cdef int along = VECTOR_DIMENSIONS[kernel]
     if route.totals[along] == 1 and kernel != TILE and preferred_packs < 0:
         return False  # nothing lies along its vectors
-    route.kernels = kernels_for(
-        contraction.format, min(route.totals[along], 1024) * element_bytes(contraction.format)
-    )
+    cdef Py_ssize_t run_bytes = min(route.totals[along], 1024) * element_bytes(contraction.format)
+    route.kernels = kernels_for(contraction.format, run_bytes)
+    route.widens = not route.packs[B] and can_widen_b(contraction, kernel)
+    if route.widens:
+        route.kernels = widening_kernels(contraction.operands[B].format, run_bytes)
+    if kernel == GEMV and route.packs[A]:
+        scratch_limit = min(scratch_limit, 2 * PANEL_BYTES)  # it reads the buffer only once
     if kernel < GEMM:
         choose_tile(route, contraction)
     choose_blocks(route, contraction)
@@ -163,10 +177,10 @@ cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_
     cdef Route route
     cdef int mirrored, kernel, packs, required, missed, best_missed = 8, best_mirrored = 0
     for mirrored in range(2):
-        required = required_packs(contraction)
         for kernel in range(KERNELS):
             if not suits(kernel, contraction):
                 continue
+            required = required_packs(contraction, kernel)
             for packs in range(8):
                 missed = missed_preferences(kernel, packs, mirrored)
                 if packs & required != required or missed > best_missed:
@@ -179,7 +193,7 @@ cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_
                     continue
                 if missed < best_missed or route.cycles < best.cycles:
                     best[0], best_missed, best_mirrored = route, missed, mirrored
-                if preferred_packs < 0 and packing_is_idle(&route, contraction):
+                if preferred_packs < 0 and not route.widens and packing_is_idle(&route, contraction):
                     break
         mirror(contraction)
     if best_mirrored:

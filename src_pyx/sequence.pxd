@@ -28,4 +28,4 @@ cdef class Sequence(Runner):
 
     cdef int find_places(self, list uses, dict held, dict windows) except -1
     cdef void place(self, char** data, char* scratch) noexcept nogil
-    cdef void run_alone(self, Job job, char* scratch) noexcept nogil
+    cdef void run_on_thread(self, Job job, char* scratch) noexcept nogil

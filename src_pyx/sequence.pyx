@@ -78,7 +78,7 @@ cdef class Sequence(Runner):
 
     cdef int find_places(self, list uses, dict held, dict windows) except -1:
         """A temporary takes over the memory of one that no later stage uses."""
-        uses = [{windows[s][0] if s in windows else s for s in slots} & held.keys() for slots in uses]
+        uses = [{windows[s][0] if s in windows else s for s in own} & held.keys() for own in uses]
         cdef dict last = {slot: stage for stage, slots in enumerate(uses) for slot in slots}
         cdef dict buffers = {}
         cdef list sizes = [], free = []
@@ -126,7 +126,7 @@ cdef class Sequence(Runner):
             give_back(scratch)
         return overflowed
 
-    cdef void run_alone(self, Job job, char* scratch) noexcept nogil:
+    cdef void run_on_thread(self, Job job, char* scratch) noexcept nogil:
         """On this thread, with `bytes_alone` of scratch memory."""
         cdef Scalar beta = job.beta
         cdef Stage stage

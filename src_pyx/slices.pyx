@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from .._dtypes import FLOAT64, INT64, is_floating, promote
+from .._dtypes import FLOAT64, is_floating, promote
 from .._program import (
     Contract, MapReduce, View, extents_of, outputs_of, replace_views, views_of,
 )
@@ -80,7 +80,7 @@ cdef class Slices(Runner):
     ):
         """`local` has the views of the temporaries that live within a slice, by slot."""
         views = {view.slot: view for step in steps for view in views_of(step)}
-        sizes = {a: n for view in views.values() for a, n in extents_of(view).items() if a in blocks}
+        sizes = {a: n for v in views.values() for a, n in extents_of(v).items() if a in blocks}
         ragged = [label for label in blocks if sizes[label] % blocks[label]]
         self.count, self.slot_count = 1, len(layouts) + 1
         for label, block in blocks.items():
@@ -100,9 +100,8 @@ cdef class Slices(Runner):
                 offsets[slot] = (window.base.slot, offset)
         self.slots = views.keys() - held.keys() - offsets.keys()
         bases = {slot: window.base.slot for slot, window in windows.items()}
-        summed = [
-            out for step in steps for out in outputs_of(step) if blocks.keys() - extents_of(out).keys()
-        ]
+        outs = [out for step in steps for out in outputs_of(step)]
+        summed = [out for out in outs if blocks.keys() - extents_of(out).keys()]
         totalled = self.plan_totals(summed, dtype, inner)
         self.moves = table([
             (slot, cut, inner[slot].strides[place] * blocks[label])
@@ -139,8 +138,8 @@ cdef class Slices(Runner):
 
     cdef list plan_totals(self, list summed, dtype, list inner):
         """Give each small sum a dense total; a large one adds up in place."""
-        wide = promote(dtype, FLOAT64) if is_floating(dtype) else INT64 if dtype.kind == "b" else dtype
-        is_long = self.count > BLOCKS_IN_SINGLE * get_num_threads() or dtype.kind == "b"
+        wide = promote(dtype, FLOAT64) if is_floating(dtype) else dtype
+        is_long = self.count > BLOCKS_IN_SINGLE * get_num_threads()
         totalled, totals = [], []
         self.totals_stop = self.totals_start = padded(self.slot_count * sizeof(char*))
         for out in summed:
@@ -219,7 +218,7 @@ cdef class Slices(Runner):
             if number >= stop:
                 return
             shape = self.locate(round.job.data, scratch, number)
-            (<Sequence>self.shapes[shape]).run_alone(job, scratch + self.totals_stop)
+            (<Sequence>self.shapes[shape]).run_on_thread(job, scratch + self.totals_stop)
             number += 1
 
     cdef int run(self, char** data, alpha, beta) except -1:
@@ -242,7 +241,8 @@ cdef class Slices(Runner):
                     sequence = self.sequences[self.locate(data, scratch.data, number)]
                     overflowed |= (<Sequence>sequence).run(<char**>scratch.data, alpha, beta)
             for number, steps in enumerate(self.finishing):
-                pair[0], pair[1] = scratch.data + self.totals[number, 1], data[self.totals[number, 0]]
+                pair[0] = scratch.data + self.totals[number, 1]
+                pair[1] = data[self.totals[number, 0]]
                 overflowed |= (<Steps>steps).run(pair, 1, beta)
         finally:
             give_back(scratch)
@@ -261,7 +261,8 @@ cdef class Slices(Runner):
     @property
     def steps(self):
         how = "each on one thread" if self.alone else "shared by the threads"
-        return [Remark(f"slices: {self.count}, {how}; the first is shown"), *self.sequences[0].steps]
+        remark = Remark(f"slices: {self.count}, {how}; the first is shown")
+        return [remark, *self.sequences[0].steps]
 
 
 cdef object table(list rows, int width):

@@ -39,8 +39,10 @@ cdef int read_scalar(Scalar* scalar, value) except -1:
     if type(value) is complex:
         both = value
         scalar[0] = Scalar(both.real, both.imag, 0)
+    elif type(value) is int:
+        scalar[0] = Scalar(value, 0, PyLong_AsUnsignedLongLongMask(value))
     else:
-        scalar[0] = Scalar(value, 0, PyLong_AsUnsignedLongLongMask(value) if type(value) is int else 0)
+        scalar[0] = Scalar(value, 0, 0)
     return 0
 
 

@@ -8,13 +8,18 @@ from cython cimport unlikely
 
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
-    VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_some, load_splat, prefetch, real,
-    splat, store, swap_groups, times, vec, zip_groups,
+    SHRINK, VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_narrow, load_narrow_first,
+    load_some, load_splat, prefetch, real, splat, store, swap_groups, times, vec, zip_groups,
 )
 
 cdef enum:
     MOST_SUMS = 32
     ANY_TAIL = -1  # the last vector is partial, and call.tail has its size
+
+# What a partial vector's loads need to know.
+cdef struct Tail:
+    Mask mask
+    int lanes
 
 cdef real SIGNS[4][2][16]  # [conjugation][Re(a) or Im(a)][lane]
 
@@ -61,7 +66,7 @@ cdef inline void store_first(
 
 
 cdef inline void add_terms(
-    vec* sums, const char* a, Py_ssize_t a_row, const char* b, Py_ssize_t b_column, Mask mask,
+    vec* sums, const char* a, Py_ssize_t a_row, const char* b, Py_ssize_t b_column, Tail last,
     int kernel, int rows, int columns, int parts, int tail, bint starts,
 ) noexcept nogil:
     """Add one term to each sum. The first term starts it: on Zen, zeroing costs a fifth more."""
@@ -75,8 +80,12 @@ cdef inline void add_terms(
         if kernel == GATHER:
             right[j] = gather(b, b_column, size, element)
             b = advance(b, lanes * b_column)
+        elif SHRINK == 1:
+            right[j] = load_some(b + j * b_column, size, last.mask)
+        elif size:
+            right[j] = load_narrow_first(b + j * b_column, last.lanes)
         else:
-            right[j] = load_some(b + j * b_column, size, mask)
+            right[j] = load_narrow(b + j * b_column)
         if rows * parts > 1:
             right[j] = keep(right[j])
         if kernel > GATHER and parts == 2:
@@ -87,7 +96,7 @@ cdef inline void add_terms(
             if kernel <= GATHER:
                 left = load_splat(row + part * sizeof(real), sizeof(real))
             elif part == 0:
-                left = load_some(row, tail, mask)
+                left = load_some(row, tail, last.mask)
                 if columns * parts > 1:
                     left = keep(left)
             for j in range(columns):
@@ -99,13 +108,13 @@ cdef inline void add_terms(
 
 
 cdef inline void sum_terms(
-    vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
+    vec* sums, const TileCall* call, const char* a, const char* b, Tail last,
     int kernel, int rows, int columns, int parts, int tail,
 ) noexcept nogil:
     cdef Py_ssize_t a_row = call.a_row, a_k = call.a_k, b_k = call.b_k
-    cdef Py_ssize_t b_column = VECTOR_BYTES if kernel == TILE else call.b_column
+    cdef Py_ssize_t b_column = VECTOR_BYTES // SHRINK if kernel == TILE else call.b_column
     cdef Py_ssize_t left = call.k - 1, runs = call.k2
-    add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail, True)
+    add_terms(sums, a, a_row, b, b_column, last, kernel, rows, columns, parts, tail, True)
     # Written so that the compiler makes the loop over k a straight run with one branch.
     if left == 0:
         runs -= 1
@@ -118,7 +127,7 @@ cdef inline void sum_terms(
         while True:
             a += a_k
             b += b_k
-            add_terms(sums, a, a_row, b, b_column, mask, kernel, rows, columns, parts, tail, False)
+            add_terms(sums, a, a_row, b, b_column, last, kernel, rows, columns, parts, tail, False)
             left -= 1
             if left == 0:
                 break
@@ -131,7 +140,7 @@ cdef inline void sum_terms(
 
 
 cdef inline void sum_dots(
-    vec* sums, const TileCall* call, const char* a, const char* b, Mask mask,
+    vec* sums, const TileCall* call, const char* a, const char* b, Tail last,
     int rows, int columns, int parts, int tail,
 ) noexcept nogil:
     """Few sums are each kept in several `ways`, so that their additions overlap."""
@@ -139,7 +148,7 @@ cdef inline void sum_dots(
     cdef Py_ssize_t whole = call.k * <Py_ssize_t>(parts * sizeof(real)) & -VECTOR_BYTES
     cdef int count = rows * columns * parts, ways = 4 // count if count <= 2 else 1, i
     if call.k2 == 1 and whole == (0 if tail else VECTOR_BYTES):
-        add_terms(sums, a, a_row, b, b_column, mask, DOT, rows, columns, parts, tail, True)
+        add_terms(sums, a, a_row, b, b_column, last, DOT, rows, columns, parts, tail, True)
         return
     for i in range(count * ways):
         sums[i] = splat(0)
@@ -148,18 +157,19 @@ cdef inline void sum_dots(
         while ways > 1 and done + ways * VECTOR_BYTES <= whole:
             for i in range(ways):
                 add_terms(
-                    sums + i * count, a + done, a_row, b + done, b_column, mask,
+                    sums + i * count, a + done, a_row, b + done // SHRINK, b_column, last,
                     DOT, rows, columns, parts, 0, False,
                 )
                 done += VECTOR_BYTES
         while done < whole:
             add_terms(
-                sums, a + done, a_row, b + done, b_column, mask, DOT, rows, columns, parts, 0, False
+                sums, a + done, a_row, b + done // SHRINK, b_column, last,
+                DOT, rows, columns, parts, 0, False,
             )
             done += VECTOR_BYTES
         if tail:
             add_terms(
-                sums, a + done, a_row, b + done, b_column, mask,
+                sums, a + done, a_row, b + done // SHRINK, b_column, last,
                 DOT, rows, columns, parts, tail, False,
             )
         a += call.a_k2
@@ -275,14 +285,16 @@ cdef inline void walk_tiles(
     cdef vec sums[MOST_SUMS]
     cdef vec values[MOST_SUMS]  # apart, so that the branches of writing cannot spill the sums
     cdef Mask mask = first(call.tail if tail == ANY_TAIL else tail)
+    cdef Tail last
     cdef int j
+    last.mask, last.lanes = mask, call.tail // sizeof(real)
     while True:
         if unlikely(ahead != NULL):
             prefetch_next_lines(ahead)
         if kernel == DOT:
-            sum_dots(sums, call, a, b, mask, rows, columns, parts, tail)
+            sum_dots(sums, call, a, b, last, rows, columns, parts, tail)
         else:
-            sum_terms(sums, call, a, b, mask, kernel, rows, columns, parts, tail)
+            sum_terms(sums, call, a, b, last, kernel, rows, columns, parts, tail)
         join_parts(values, sums, kernel, rows * columns, parts, call.conjugation)
         if kernel == DOT:
             for j in range(columns):
@@ -319,7 +331,7 @@ cdef inline void multiply_tiles(
         plain.c_row = (columns - 1) * VECTOR_BYTES + tail
         is_plain = is_plain and call.c_row == plain.c_row
 
-    if not is_plain:
+    if not is_plain or SHRINK > 1:
         walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, False)
     elif kernel == DOT and tail and VECTOR_BYTES == 32 and call.tail == 16:
         walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, 16, False)

@@ -44,6 +44,7 @@ cdef enum:
     BLOCK_CYCLES = 150
     CALL_CYCLES = 20
     TILE_CYCLES = 3
+    NARROW_TAIL_CYCLES = 16       # to load a part of a vector that is widened
     COPY_CYCLES = 100
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 800

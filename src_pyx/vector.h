@@ -1,7 +1,8 @@
 /* Vector primitives and CPU detection: all the C in phiblas.
  *
  * A kernel module is compiled with PB_REAL (float, double, uint32_t or uint64_t) and PB_BYTES
- * (16, 32 or 64). With PB_PAIRS, each lane of a factor holds two int16.
+ * (16, 32 or 64). With PB_PAIRS, each lane of a factor holds two int16. With PB_HALF, PB_BFLOAT
+ * or PB_INT8, the second factor has that type in memory, and is widened as it is loaded.
  * Sizes are in bytes, and no pointer needs any alignment. */
 #ifndef PHIBLAS_VECTOR_H
 #define PHIBLAS_VECTOR_H
@@ -259,6 +260,48 @@ PB_INLINE pb_vec pb_load_halves(const char *from) {
 PB_INLINE void pb_store_halves(char *to, pb_vec value) {
     pb_halves halves = PB_NARROW((pb_f32s)value);
     memcpy(to, &halves, sizeof halves);
+}
+
+/* pb_load_narrow reads PB_BYTES / PB_SHRINK bytes, and pb_load_narrow_first some lanes' worth. */
+#if defined(PB_HALF) || defined(PB_BFLOAT)
+typedef uint16_t pb_narrow;
+#elif defined(PB_INT8)
+typedef int8_t pb_narrow;
+#else
+typedef pb_real pb_narrow;
+#endif
+#define PB_SHRINK ((int)(sizeof(pb_real) / sizeof(pb_narrow)))
+typedef pb_narrow pb_narrows __attribute__((vector_size(PB_BYTES / PB_SHRINK)));
+
+PB_INLINE pb_vec pb_widen(pb_narrows narrow) {
+#if defined(PB_HALF)
+    return (pb_vec)PB_WIDEN((pb_halves)narrow);
+#elif defined(PB_BFLOAT) && (defined(PB_AVX2) || defined(PB_AVX512))
+    return (pb_vec)((pb_i32s)PB_X86(cvtepu16_epi32)((pb_halves)narrow) << 16);
+#elif defined(PB_BFLOAT)
+    return (pb_vec)(__builtin_convertvector(narrow, pb_i32s) << 16);
+#elif defined(PB_INT8) && defined(PB_AVX512)
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32((__m128i)narrow));
+#elif defined(PB_INT8) && defined(PB_AVX2)
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32((__m128i){(long long)narrow, 0}));
+#else
+    return __builtin_convertvector(narrow, pb_vec);
+#endif
+}
+
+PB_INLINE pb_vec pb_load_narrow(const char *from) {
+    pb_narrows narrow;
+    memcpy(&narrow, from, sizeof narrow);
+    return pb_widen(narrow);
+}
+
+PB_INLINE pb_vec pb_load_narrow_first(const char *from, int lanes) {
+    pb_narrows narrow = {0};
+    for (int lane = 0; lane < PB_BYTES / (int)sizeof(pb_real); lane++) {
+        pb_narrow one;
+        if (lane < lanes) memcpy(&one, from + lane * sizeof one, sizeof one), narrow[lane] = one;
+    }
+    return pb_widen(narrow);
 }
 
 /* pb_larger and pb_smaller give b if either is NaN. */

@@ -7,7 +7,10 @@ cdef extern from "vector.h" nogil:
     ctypedef long Bits "pb_bits"
     const int VECTOR_BYTES "PB_BYTES"
     const bint IS_WHOLE "PB_WHOLE"
+    const int SHRINK "PB_SHRINK"
 
+    vec load_narrow "pb_load_narrow"(const char* source)
+    vec load_narrow_first "pb_load_narrow_first"(const char* source, int lanes)
     vec times "pb_times"(vec a, vec b)
     vec load_halves "pb_load_halves"(const char* source)
     void store_halves "pb_store_halves"(char* target, vec value)

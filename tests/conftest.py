@@ -1,10 +1,9 @@
-import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from mirrors import mirror_for
+from mirrors import mirror_for, running_on
 
 import phiblas as pb
-from phiblas._native import dispatch, isa, plan_cache, routing
+from phiblas._native import isa, plan_cache, routing
 
 settings.register_profile(
     "seeded",
@@ -49,11 +48,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def backend(request):
     """Sends the test's NumPy arrays through each back end, and brings the results back."""
-    cpu = dispatch.registered()[np.ndarray]
-    if request.param != "numpy":
-        dispatch.register(np.ndarray, mirror_for(request.param, request.config))
-    yield request.param
-    dispatch.register(np.ndarray, cpu)
+    with running_on(mirror_for(request.param, request.config)):
+        yield request.param
 
 
 @pytest.fixture(params=isa.available())

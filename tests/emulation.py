@@ -33,7 +33,7 @@ static Arguments arguments;
 static unsigned finished;
 static void fiber() { run(geometry, arguments); finished++; }
 
-extern "C" int launch(int across, int down, unsigned threads, char* g, int g_size, char* a, int size) {
+extern "C" int launch(int across, int down, int threads, char* g, int g_size, char* a, int size) {
     static char stacks[256][1 << 16];
     if (g_size != sizeof geometry || size != sizeof arguments || threads > 256) return 1;
     __builtin_memcpy(&geometry, g, g_size);

@@ -1,5 +1,6 @@
 """Rows of the dispatch table that take NumPy arrays to another back end, and the results back."""
 
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 
@@ -26,7 +27,19 @@ def why_no_gpu():
         return f"there is no GPU: {error}"
 
 
+@contextmanager
+def running_on(backend):
+    before = dispatch.registered()[np.ndarray]
+    dispatch.register(np.ndarray, backend)
+    try:
+        yield
+    finally:
+        dispatch.register(np.ndarray, before)
+
+
 def mirror_for(name, config):
+    if name == "numpy":
+        return CPU
     if name == "dask":
         return Mirror(DaskPlan)
     if config.getoption("--emulate-gpu"):
@@ -157,7 +170,8 @@ class DaskPlan(MirroredPlan):
 
         chunked = tuple(None if array is None else in_chunks(array) for array in operands)
         lazy = dispatch.run_program(self.program, chunked, alpha=alpha)
-        results = dask.compute(*lazy, scheduler="sync")
+        with running_on(CPU):
+            results = dask.compute(*lazy, scheduler="sync")
         for promise, result in zip(lazy, results, strict=True):
             assert promise is None or (promise.shape, promise.dtype) == (result.shape, result.dtype)
         return [None if result is None else np.array(result, order="C") for result in results]

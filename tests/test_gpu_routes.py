@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from arrays import in_layout, random
 from functors import UNARIES
-from mirrors import CPU, CupyPlan, EmulatedPlan, Mirror, why_no_gpu
+from mirrors import CupyPlan, EmulatedPlan, Mirror, running_on, why_no_gpu
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_close, check, expected, kernels_of
 from test_elementwise import check_product_rule
 
 import phiblas as pb
 from phiblas._cupy import gemms, launches, routing, sweeps
-from phiblas._native import dispatch, plan_cache
+from phiblas._native import plan_cache
 
 
 @pytest.fixture(params=["emulated", "cupy"])
@@ -23,7 +23,6 @@ def gpu(request, monkeypatch):
     """Small arrays take the routes of large ones. Returns a function that steers to one."""
     if request.param == "cupy" and why_no_gpu():
         pytest.skip(why_no_gpu())
-    dispatch.register(np.ndarray, Mirror(CupyPlan if request.param == "cupy" else EmulatedPlan))
     monkeypatch.setattr(launches, "SPECIALISED_POINTS", 0)
     monkeypatch.setattr(sweeps, "BLOCKS", 16)
     monkeypatch.setattr(gemms, "PRODUCTS_PER_GEMM", 0)
@@ -32,9 +31,9 @@ def gpu(request, monkeypatch):
         routing.prefer(kernel)
         plan_cache.clear()
 
-    yield steer
+    with running_on(Mirror(CupyPlan if request.param == "cupy" else EmulatedPlan)):
+        yield steer
     steer()
-    dispatch.register(np.ndarray, CPU)
 
 
 def gemms_of(function, *arguments, **options):
@@ -160,11 +159,8 @@ def test_offsets_past_two_to_the_31_take_wide_indices(tmp_path):
     line = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=2**29 + 10)
     far = np.lib.stride_tricks.as_strided(line, (2, 2), (2**31 + 32, 4))
     far[...] = [[1, 2], [3, 4]]
-    dispatch.register(np.ndarray, Mirror(EmulatedPlan))
-    try:
+    with running_on(Mirror(EmulatedPlan)):
         assert_array_equal(pb.matmul(far, far), [[7, 10], [15, 22]])
-    finally:
-        dispatch.register(np.ndarray, CPU)
 
 
 @pytest.mark.skipif(find_spec("cupy") is None, reason="CuPy, which brings NVRTC, is not installed")
@@ -181,10 +177,7 @@ def test_nvrtc_compiles_each_kind_of_kernel(monkeypatch):
             (pb.fused_elemwise_activation_double_grad, x, x[0], x, x, x[0], (unary, "power"))
         )
     calls.append((pb.elementwise_grad, 1j * x, x[0], 1j * x, "divide"))
-    dispatch.register(np.ndarray, Mirror(EmulatedPlan))
-    try:
+    with running_on(Mirror(EmulatedPlan)):
         sources = {step.source for call in calls for step in pb.explain(*call).steps}
-    finally:
-        dispatch.register(np.ndarray, CPU)
     for source, architecture in zip(sorted(sources), itertools.cycle(["90", "75"])):
         assert compile_kernel(source, architecture).startswith(b"\x7fELF")

@@ -1,5 +1,7 @@
 """float16 and bfloat16: float32 arithmetic, rounded once."""
 
+import itertools
+
 import numpy as np
 import pytest
 from arrays import in_layout, layouts, product_shapes, random, seeds
@@ -8,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16, finfo
 from numpy.testing import assert_array_equal
-from reference import ARGUMENT_COUNTS, ROLES, expected, results_of
+from reference import ARGUMENT_COUNTS, ROLES, assert_close, expected, results_of
 from test_memory import LIMIT, traced
+from test_routes import at_page_edge
 
 import phiblas as pb
 
@@ -109,6 +112,22 @@ def test_a_layer_rounds_each_result_once(threads, half, m, n, k):
     wanted = run(*(a.astype(float) for a in (x, y, bias, dout)))
     for found, value in zip(run(x, y, bias, dout), wanted, strict=True):
         assert_rounded_once(found, value, 4 * abs(value).max(), half)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", ["tile", "dot"])
+@pytest.mark.parametrize("narrow", [np.float16, bfloat16, np.int8])
+def test_tiles_that_widen_stay_inside_their_operands(instruction_set, prefer, name, narrow):
+    prefer(name, "", mirrored=False)
+    order = (0, 1) if name == "tile" else (1, 0)
+    sizes = itertools.product(range(1, 10), [*range(2, 10), 15, 16, 17, 25, 33, 67], [3, 16, 21, 70])
+    for count, (m, n, k) in enumerate(sizes):
+        x = at_page_edge(random((m, k), np.float32, count), (0, 1), count % 3 > 0)
+        y = at_page_edge((30 * random((k, n), seed=count)).astype(narrow), order, count % 5 > 0)
+        out = at_page_edge(np.zeros((m, n), np.float32), order, True)
+        [step] = pb.explain(pb.matmul, x, y, out=out).steps
+        assert (step.kernel, step.packed) == (name, [])
+        assert_close(pb.matmul(x, y, out=out), *expected(0, [x, y.astype(np.float32)])[0])
 
 
 def test_known_hard_values():

@@ -42,7 +42,7 @@ def wrapped(values, dtype):
 
 def result_type(x, y):
     widest = max(x.itemsize, y.itemsize)
-    if widest > 2 or x.dtype == y.dtype == bool:
+    if widest > 2 or x.dtype.kind == y.dtype.kind == "b":
         return np.result_type(x, y).newbyteorder("=")
     return np.dtype("i4" if widest == 1 else "i8")
 
@@ -61,7 +61,7 @@ def test_any_two_integer_types_in_any_layout(shapes, x_code, y_code, data):
         assert (abs(found - wanted.astype(float)) <= 1e-14 * size).all()
         return
     assert_array_equal(found, wrapped(wanted, dtype))
-    alpha, beta = (1, 1) if dtype == bool else (3, 2 if dtype.kind == "u" else -2)
+    alpha, beta = (1, 1) if dtype.kind == "b" else (3, 2 if dtype.kind == "u" else -2)
     old = whole(wanted.shape, dtype.char, bits=20)
     out = in_layout(old, data.draw(layouts))
     pb.matmul(x, y, alpha=alpha, beta=beta, out=out, **shapes.flags)

@@ -66,7 +66,7 @@ class CupyBackend(Backend):
     def adopt_out(self, value: Any, name: str) -> Array:
         if not isinstance(value, cupy.ndarray):
             raise TypeError(
-                f"{name} is of type {type(value).__name__}; expected a CuPy array, like the operands"
+                f"{name} is of type {type(value).__name__}; expected a CuPy array, like the others"
             )
         return value
 

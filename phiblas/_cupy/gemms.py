@@ -60,9 +60,10 @@ def _lower(work: Work, dtype: DType) -> GemmLaunch | None:
         loops = [axis for axis in rest if axis is not batch]
         sides = [(m, k), (k, n)] * (len(work.inputs) // 2) + [(m, n)]
         found = [_matrix(a, i, *sides[i], batch) for i, a in enumerate(work.arrays)]
-        *inputs, c = matrices = [matrix for matrix in found if matrix] or [None]
-        if len(matrices) < len(found) or c is None or c.operation != "N":
+        matrices = [matrix for matrix in found if matrix]
+        if len(matrices) < len(found) or matrices[-1].operation != "N":
             continue
+        *inputs, c = matrices
         sizes = (m.size, n.size, k.size, batch.size)
         calls = points(loops)
         # Cutting M or N short leaves cuBLAS's tiles mostly empty.

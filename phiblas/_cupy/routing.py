@@ -78,8 +78,8 @@ class Router:
     def _fold(self, step: Step) -> Work:
         dtype, described, folded = fold(step, self.dtype, self.layouts, self.real_scalars)
         arrays = [
-            Operand(slot, held, dtype, *flags, self.alignments.get(slot, VECTOR_BYTES))
-            for slot, held, *flags in described
+            Operand(*fields[:2], dtype, *fields[2:], self.alignments.get(fields[0], VECTOR_BYTES))
+            for fields in described
         ]
         if isinstance(step, MapReduce):
             count, registers = len(step.inputs), tuple([register for _, register in step.outputs])

@@ -79,9 +79,9 @@ class DaskPlan(Plan):
                 ends.setdefault(label, {0, size})
             if view.slot < self.first_result and all(view.shape):
                 array = self._viewed(call.operands[view.slot], view)
-                for label, chunks in zip(_labels(array.shape, view), array.chunks, strict=True):
-                    if label is not None:
-                        ends[label].update(accumulate(chunks))
+                for own, chunks in zip(_labels(array.shape, view), array.chunks, strict=True):
+                    if own is not None:
+                        ends[own].update(accumulate(chunks))
         self.chunks = {
             label: tuple([stop - start for start, stop in pairwise(sorted(own))]) or (0,)
             for label, own in ends.items()
