@@ -85,10 +85,12 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers, help="besides NumPy")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gpu", action="store_true", help="beside CuPy and PyTorch, on a GPU")
+    parser.add_argument("--dask", action="store_true", help="beside dask.array")
     options = parser.parse_args()
 
-    if options.gpu:
-        import_module(".gpu", __package__).compare(options.case, options.rounds)
+    if options.gpu or options.dask:
+        module = import_module(".gpu" if options.gpu else ".chunked", __package__)
+        module.compare(options.case, options.rounds)
         return
     if missing := [name for name in options.peers if find_spec(name) is None]:
         print(f"Not installed, so left out: {', '.join(missing)}")

@@ -5,12 +5,12 @@ a sensor quality of its own, so every filter has its own covariance. The same pr
 NumPy and on phiblas; it checks that they agree and prints both times.
 """
 
-import sys
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from comparison import run_both
 from numpy.typing import NDArray
 
 import phiblas as pb
@@ -100,20 +100,8 @@ def fit_transition(products: Products, estimates: Array) -> Array:
     return transition
 
 
-def run_both(title: str, job: Callable[..., Array], *arguments: Any) -> Array:
-    results, seconds = [], []
-    for products in (NUMPY, PHIBLAS):
-        time.sleep(0.2)  # let the other library's idle threads fall asleep
-        start = time.perf_counter()
-        results.append(job(products, *arguments))
-        seconds.append(time.perf_counter() - start)
-    difference = np.abs(results[1] - results[0]).max() / np.abs(results[0]).max()
-    print(title)
-    print(f"  NumPy {seconds[0]:.2f} s, phiblas {seconds[1]:.2f} s: {seconds[0] / seconds[1]:.1f}x")
-    print(f"  relative difference from NumPy: {difference:.1e}")
-    if not difference < 1e-9:
-        sys.exit("phiblas and NumPy disagree")
-    return results[1]
+def compare(title: str, job: Callable[..., Array], *arguments: Any) -> Array:
+    return run_both(title, partial(job, NUMPY, *arguments), partial(job, PHIBLAS, *arguments))
 
 
 def main() -> None:
@@ -121,14 +109,14 @@ def main() -> None:
     states, measured, variances = simulate(transition)
 
     title = f"Tracking {TARGETS:,} targets for {STEPS} steps"
-    estimates = run_both(title, track, transition, measured, variances)
+    estimates = compare(title, track, transition, measured, variances)
     raw, filtered = (
         np.std(found[-1, :, :3] - states[-1, :, :3]) for found in (measured, estimates)
     )
     print(f"  final position error: {raw:.2f} measured, {filtered:.2f} filtered")
 
     title = f"Fitting the shared transition matrix in {FIT_ITERATIONS} steps of matmul_grad"
-    fitted = run_both(title, fit_transition, estimates)
+    fitted = compare(title, fit_transition, estimates)
     print(f"  largest error in the fitted matrix: {np.abs(fitted - transition).max():.4f}")
 
 

@@ -1,7 +1,7 @@
 """Trains a small multilayer network to tell three interleaved spirals apart.
 
 The same program runs on NumPy and on phiblas; it checks that their loss curves agree and prints
-both times.
+both times. The trained network then runs in float32, float16 and int8.
 """
 
 import sys
@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from comparison import timed
 from numpy.typing import NDArray
 
 import phiblas as pb
@@ -102,6 +103,45 @@ def train(layers: Layers, points: Array, labels: Array) -> tuple[list[Array], Ar
     return parameters, np.array(losses)
 
 
+def quantised(parameters: list[Array], points: Array) -> Callable[[], Array]:
+    """The network on 8-bit weights and activations, with a scale for each column of weights."""
+    step = np.abs(points).max() / 127  # the value of 1 in a layer's input
+    inputs, layers = np.rint(points / step).astype(np.int8), []
+    for weights, bias, activation in zip(
+        parameters[::2], parameters[1::2], ACTIVATIONS, strict=True
+    ):
+        scales = np.abs(weights).max(0) / 127
+        options = {"alpha": step * scales, "bias": bias}
+        if activation:
+            options |= {"activation": activation, "out_scale": 127, "out_dtype": np.int8}
+        layers.append((np.rint(weights / scales).astype(np.int8), options))
+        step = 1 / 127
+
+    def run() -> Array:
+        values = inputs
+        for weights, options in layers:
+            values = pb.fused_matmul(values, weights, **options)
+        return values
+
+    return run
+
+
+def compare_precisions(parameters: list[Array], points: Array, labels: Array) -> None:
+    *halves, half_points = (array.astype(np.float16) for array in [*parameters, points])
+    print(f"Running the trained network on {len(points):,} new points")
+    accuracies = []
+    for name, run in {
+        "float32": lambda: evaluate(PHIBLAS, parameters, points)[-1],
+        "float16": lambda: evaluate(PHIBLAS, halves, half_points)[-1],
+        "int8": quantised(parameters, points),
+    }.items():
+        scores, seconds = timed(run, repeats=50)
+        accuracies.append((scores.argmax(1) == labels).mean())
+        print(f"  {name} {seconds * 1e3:.2f} ms: {accuracies[-1]:.2%} right")
+    if not np.ptp(accuracies) < 0.01:
+        sys.exit("a narrow type loses too much accuracy")
+
+
 def main() -> None:
     (points, labels), (new_points, new_labels) = spirals(1), spirals(2)
     print(f"Training a {'-'.join(map(str, WIDTHS))} network on {POINTS:,} points for {STEPS} steps")
@@ -121,6 +161,7 @@ def main() -> None:
     print(f"  largest relative difference between the loss curves: {difference:.1e}")
     if not difference < 1e-3:
         sys.exit("phiblas and NumPy disagree")
+    compare_precisions(parameters, new_points, new_labels)
 
 
 if __name__ == "__main__":

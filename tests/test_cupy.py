@@ -50,6 +50,16 @@ def test_arrays_that_a_gpu_cannot_use_are_refused():
         pb.matmul(a, cupy.ndarray((2, 2), float, cupy.cuda.alloc(64) + 4))
 
 
+def test_impossible_sizes_are_refused_at_once():
+    def huge(*shape):
+        return cupy.broadcast_to(cupy.ones(()), shape)
+
+    with pytest.raises(ValueError, match="too large"):
+        pb.matmul(huge(2**40, 2), huge(2, 2**40))
+    with pytest.raises(MemoryError):
+        pb.matmul(huge(2**20, 2), huge(2, 2**20))
+
+
 def test_work_is_queued_on_the_current_stream_and_does_not_wait():
     small, large = cupy.ones((100_000, 4, 4), np.float32), cupy.ones((256, 256), np.float32)
     busy = cupy.ones((12_000, 12_000), np.float32)

@@ -120,7 +120,9 @@ def test_a_layer_rounds_each_result_once(threads, half, m, n, k):
 def test_tiles_that_widen_stay_inside_their_operands(instruction_set, prefer, name, narrow):
     prefer(name, "", mirrored=False)
     order = (0, 1) if name == "tile" else (1, 0)
-    sizes = itertools.product(range(1, 10), [*range(2, 10), 15, 16, 17, 25, 33, 67], [3, 16, 21, 70])
+    sizes = itertools.product(
+        range(1, 10), [*range(2, 10), 15, 16, 17, 25, 33, 67], [3, 16, 21, 70]
+    )
     for count, (m, n, k) in enumerate(sizes):
         x = at_page_edge(random((m, k), np.float32, count), (0, 1), count % 3 > 0)
         y = at_page_edge((30 * random((k, n), seed=count)).astype(narrow), order, count % 5 > 0)

@@ -148,6 +148,7 @@ def test_flattening(x, y, counts, error, message):
         pb.matmul_with_flatten(np.ones(x), np.ones(y), *counts)
 
 
+@pytest.mark.cpu_only
 def test_impossible_sizes_are_refused_at_once():
     with pytest.raises(ValueError, match="too large"):
         pb.matmul(huge(2**40, 2), huge(2, 2**40))
