@@ -42,10 +42,8 @@ def main() -> None:
     # Numbers that are uniform from 0 to 1 have these second moments.
     expected = count * SIDE * (np.eye(SIDE) / 12 + 1 / 4) @ shared
     difference = np.abs(found - expected).max() / np.abs(expected).max()
-    memory = WORKERS * WORKER_BYTES
-    print(
-        f"A stack of {stack.nbytes / 2**30:.1f} GiB on workers with {memory / 2**30:.1f} GiB in all"
-    )
+    size, memory = stack.nbytes / 2**30, WORKERS * WORKER_BYTES / 2**30
+    print(f"A stack of {size:.1f} GiB on workers with {memory:.1f} GiB in all")
     print(f"  {seconds:.1f} s, generating the stack included")
     print(f"  relative difference from the gradient's expected value: {difference:.1e}")
     if not difference < 1e-3:

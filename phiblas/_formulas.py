@@ -7,6 +7,7 @@ its `where` clauses. It may use arithmetic, comparisons, `a if test else b`, and
     larger(a, b), smaller(a, b)   b if either is NaN
     product(a, b)                 a * b, but 0 where b is 0, even if a is infinite
     decay(a)                      exp(-a), for a >= 0
+    logistic(a)                   1 / (1 + exp(-a))
     log1p(a)                      for a from 0 to 1
     normal_tail(a)                exp(a * a / 2) * erfc(a / sqrt(2)) / 2, for a from 0 to 40
 
@@ -35,12 +36,17 @@ FROM_VALUE = "value"  # the key of a unary's slope in terms of its value, which 
 
 
 def _logistic(w: str) -> dict[str, str]:
-    """s is sigmoid(w), and s1 to s3 are its derivatives; all keep their digits in the tails."""
+    """s is sigmoid(w), and s1 to s3 are its derivatives; all keep their digits in the tails.
+
+    They share one exponential and one division. Alone, logistic(w) is cheaper than s.
+    """
     return {
         "w": w,
         "e": "decay(abs(w))",
-        "s": "(e if w < 0 else 1) / (1 + e)",
-        "s1": "e / ((1 + e) * (1 + e))",
+        "upper": "1 / (1 + e)",
+        "lower": "e * upper",
+        "s": "lower if w < 0 else upper",
+        "s1": "lower * upper",
         "s2": "s1 * (1 - 2 * s)",
         "s3": "s1 * (1 - 6 * s1)",
     }
@@ -86,14 +92,15 @@ UNARIES = {
         _logistic("2 * z"),
     ),
     "sigmoid": Formula(
-        {"": "s", "z": "s1", "zz": "s2", "zzz": "s3", FROM_VALUE: "z * (1 - z)"}, _logistic("z")
+        {"": "logistic(z)", "z": "s1", "zz": "s2", "zzz": "s3", FROM_VALUE: "z * (1 - z)"},
+        _logistic("z"),
     ),
     "softplus": Formula(
         {"": "larger(0, z) + log1p(e)", "z": "s", "zz": "s1", "zzz": "s2"}, _logistic("z")
     ),
     "silu": Formula(
         {
-            "": "product(z, s)",
+            "": "product(z, logistic(w))",
             "z": "s + product(w, s1)",
             "zz": "a * (2 * s1 + product(w, s2))",
             "zzz": "a * a * (3 * s2 + product(w, s3))",
@@ -136,7 +143,7 @@ UNARIES = {
     ),
     "gelu_tanh": Formula(
         {
-            "": "product(z, s)",
+            "": "product(z, logistic(w))",
             "z": "s + c * w1 * s1",
             "zz": "2 * w1 * s1 + c * g2",
             "zzz": "3 * g2 + c * (s3 * w1 * w1 * w1 + 3 * s2 * w1 * w2 + s1 * 6 * cubic)",

@@ -185,7 +185,12 @@ cdef inline bint saturate(Whole* target, real value, bint is_signed) noexcept no
         return below or above
     value = round_to_even(value) if value == value else <real>0
     below, above = value < <real>least, value >= <real>2 * <real>(most // 2 + 1)
-    target[0] = least if below else most if above else <Whole>value
+    if bits < 24:
+        # In this form the loop vectorises.
+        target[0] = <Whole><int32_t>min(max(value, <real>least), <real>most)
+    else:
+        value = <real>0 if below | above else value
+        target[0] = least if below else most if above else <Whole>value
     return below | above
 
 

@@ -51,6 +51,14 @@ cdef inline vec exp(vec x) noexcept nogil:
     return (scale + scale * p) * select(small, splat(2.0 ** -64), splat(2))
 
 
+cdef inline vec logistic(vec z) noexcept nogil:
+    """Both sides of the fraction are scaled down, so that neither overflows."""
+    cdef vec scale, one = splat(2.0 ** -64)
+    z = smaller(splat(40), larger(by_precision(-105, -746), z))
+    cdef vec p = split_exp(-z, splat(-64), &scale)
+    return one / ((one + scale) + scale * p)
+
+
 cdef inline vec tanh(vec z) noexcept nogil:
     cdef vec scale
     cdef vec p = split_exp(smaller(splat(20), absolute(z)) * splat(-2), splat(0), &scale)

@@ -122,7 +122,7 @@ cdef struct FormulaCall:
     char* target
     const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
     Py_ssize_t masks[3]
-    const char* ahead       # memory to prefetch
+    const char* ahead[2]    # memory to prefetch
     double parameters[2]
 
 

@@ -3,7 +3,13 @@
 from libc.string cimport memcpy
 
 from .kernel_set cimport Move
-from .vector cimport VECTOR_BYTES, first, load, load_some, load_splat, real, store, vec, zip_groups
+from .vector cimport (
+    VECTOR_BYTES, Picks, first, load, load_some, load_splat, pick, real, repeat_picks, store, vec,
+    zip_groups,
+)
+
+cdef enum:
+    MOST_SPREAD = 16
 
 
 cdef inline void copy_piece(
@@ -17,6 +23,25 @@ cdef inline void copy_piece(
         memcpy(target + offset, source + offset, size)
 
 
+cdef inline Py_ssize_t spread_column(
+    char* target, const char* source, Py_ssize_t count, int times, int size
+) noexcept nogil:
+    """Repeat each of a dense run of elements, a vector of them at a time; return how many."""
+    cdef int lanes = VECTOR_BYTES // size, i
+    cdef Picks picks[MOST_SPREAD]
+    cdef Py_ssize_t done = 0
+    cdef vec values
+    for i in range(times):
+        picks[i] = repeat_picks(i, times, size)
+    while done + lanes <= count:
+        values = load(source + done * size)
+        for i in range(times):
+            store(target, pick(values, picks[i]), VECTOR_BYTES)
+            target += VECTOR_BYTES
+        done += lanes
+    return done
+
+
 cdef inline void move_rows(
     const Move* move, char* target, const char* source, Py_ssize_t count, int repeated
 ) noexcept nogil:
@@ -27,6 +52,12 @@ cdef inline void move_rows(
     cdef Py_ssize_t size = move.size, target_next = move.target_next, source_next = move.source_next
     cdef Py_ssize_t _row, done
     cdef int level, piece
+    if (
+        VECTOR_BYTES > 16 and repeated and source_next == repeated and target_next == size
+        and size < min(MOST_SPREAD * repeated, 2 * VECTOR_BYTES)
+    ):
+        done = spread_column(target, source, count, size // repeated, repeated)
+        target, source, count = target + done * size, source + done * repeated, count - done
     for level in range(5):
         piece = VECTOR_BYTES >> level
         if piece < <int>sizeof(real) or piece < repeated or size < piece:

@@ -31,7 +31,8 @@ cdef struct Instruction:
     int count
     int sources[3]
     int target
-    int prefetches  # an input, or -1
+    bint is_costly
+    int prefetches[2]  # streams, or -1
     double parameters[2]
 
 

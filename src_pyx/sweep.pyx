@@ -222,11 +222,14 @@ cdef inline void run_instruction(
     cdef Py_ssize_t vector = sweep.kernels.vector_bytes
     cdef Py_ssize_t size = max(block.count * element_bytes(sweep.format), vector)
     cdef FormulaCall call
-    cdef int i, ahead = instruction.prefetches
+    cdef int i, ahead
     call.target = registers[instruction.target]
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
-    call.ahead = call.target if ahead < 0 else block.data[ahead] + sweep.streams[ahead].next_block
+        ahead = instruction.prefetches[i]
+        call.ahead[i] = call.target
+        if ahead >= 0:
+            call.ahead[i] = block.data[ahead] + sweep.streams[ahead].next_block
     for i in range(instruction.count):
         call.sources[i] = registers[instruction.sources[i]]
         call.masks[i] = 0 if sweep.constant[instruction.sources[i]] else -1

@@ -53,16 +53,15 @@ cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
         instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
         instruction.target = target
         instruction.count = len(sources)
-        instruction.prefetches = -1
+        instruction.is_costly = name not in CHEAP_FORMULAS and derivative != "value"
         for i in range(instruction.count):
             instruction.sources[i] = sources[i]
         for i in range(len(parameters)):
             instruction.parameters[i] = parameters[i]
-        if name in CHEAP_FORMULAS or derivative == "value":
-            cycles += CHEAP_FORMULA_CYCLES
-        else:
+        if instruction.is_costly:
             cycles += COSTLY_FORMULA_CYCLES * (10 if name == "power" else 1)
-            instruction.prefetches = 0
+        else:
+            cycles += CHEAP_FORMULA_CYCLES
     return cycles
 
 
@@ -204,21 +203,33 @@ cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:
                     sweep.outer_blocks *= sweep.counts[index]
 
 
+cdef bint is_streamed(const Sweep* sweep, int stream) noexcept nogil:
+    """Whether the array's next block follows this one, and is as dense."""
+    cdef Py_ssize_t stride = element_bytes(sweep.streams[stream].operand.format)
+    cdef int index
+    for index in range(sweep.rank):
+        if sweep.axes[index].strides[stream] != stride:
+            return False
+        stride *= sweep.axes[index].size
+    return sweep.loop_count > 0
+
+
 cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
-    """While a costly formula runs, the memory of the next block can be on its way."""
+    """Memory idles while a formula is costly or works in buffers, so the next block can come."""
     cdef Instruction* instruction
-    cdef int stream = 0, index = sweep.loops[0]
+    cdef Stream* stream
+    cdef int waiting = 0, index = sweep.loops[0], i
     for instruction in sweep.instructions[:sweep.instruction_count]:
-        if instruction.prefetches < 0:
-            continue
-        instruction.prefetches = -1
-        while sweep.loop_count and stream < sweep.inputs and instruction.prefetches < 0:
-            if sweep.streams[stream].access == IN_PLACE and sweep.axes[index].strides[stream]:
-                sweep.streams[stream].next_block = (
-                    sweep.axes[index].strides[stream] * sweep.blocks[index]
-                )
-                instruction.prefetches = stream
-            stream += 1
+        for i in range(2):
+            instruction.prefetches[i] = -1
+            while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
+                stream = sweep.streams + waiting
+                if is_streamed(sweep, waiting) and (
+                    stream.access == COPIED or instruction.is_costly and waiting < sweep.inputs
+                ):
+                    stream.next_block = sweep.axes[index].strides[waiting] * sweep.blocks[index]
+                    instruction.prefetches[i] = waiting
+                waiting += 1
 
 
 cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:

@@ -216,6 +216,20 @@ PB_INLINE pb_vec pb_blend(pb_vec a, pb_vec b, int bytes, int index) {
     return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)b, picks);
 }
 
+/* Number `vector` of the vectors that hold each element of `bytes` in turn, `times` times. */
+PB_INLINE pb_i32s pb_repeat_picks(int vector, int times, int bytes) {
+    pb_i32s places = PB_LANES_32 + vector * (PB_BYTES / 4);
+    pb_f32s elements = __builtin_convertvector(places / (bytes / 4), pb_f32s) / (float)times;
+    return __builtin_convertvector(elements, pb_i32s) * (bytes / 4) + places % (bytes / 4);
+}
+PB_INLINE pb_vec pb_pick(pb_vec a, pb_i32s picks) {
+#ifdef PB_AVX2
+    return (pb_vec)_mm256_permutevar8x32_ps((pb_f32s)a, (__m256i)picks);
+#else
+    return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)a, picks);
+#endif
+}
+
 /* A comparison gives all ones or all zeros in each lane. */
 typedef __typeof__((pb_vec){0} < (pb_vec){0}) pb_bits;
 #define pb_less(a, b) ((a) < (b))

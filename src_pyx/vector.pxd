@@ -4,6 +4,7 @@ cdef extern from "vector.h" nogil:
     ctypedef double real "pb_real"
     ctypedef double vec "pb_vec"
     ctypedef int Mask "pb_mask"
+    ctypedef int Picks "pb_i32s"
     ctypedef long Bits "pb_bits"
     const int VECTOR_BYTES "PB_BYTES"
     const bint IS_WHOLE "PB_WHOLE"
@@ -26,6 +27,8 @@ cdef extern from "vector.h" nogil:
     void store "pb_store"(char* target, vec value, int size)
     vec zip_groups "pb_zip"(vec a, vec b, int size, bint odd)
     vec blend "pb_blend"(vec a, vec b, int size, int index)
+    Picks repeat_picks "pb_repeat_picks"(int vector, int times, int size)
+    vec pick "pb_pick"(vec a, Picks picks)
     vec swap_groups "pb_swap"(vec a, int size)
 
     Bits less "pb_less"(vec a, vec b)

@@ -13,6 +13,11 @@ inline Part power(Part a, Part b) { return pow(a, b); }
 inline Part product(Part a, Part b) { return b == 0 ? 0 : a * b; }
 inline Part decay(Part a) { return exp(-a); }
 
+inline Part logistic(Part a) {
+    Part e = exp(-fabs(a));
+    return (a < 0 ? e : 1) / (1 + e);
+}
+
 template <class... Higher> Part polynomial(Part x, double lowest, Higher... higher) {
     if constexpr (sizeof...(higher) == 0) return lowest;
     else return multiply_add(polynomial(x, higher...), x, Part(lowest));
