@@ -5,7 +5,8 @@ from libc.string cimport memcpy
 
 from .kernel_set cimport BFLOAT, UNPAIRED, WRAPS, Format, Run
 from .vector cimport (
-    IS_WHOLE, VECTOR_BYTES, load, load_halves, real, round_to_even, store, store_halves,
+    IS_WHOLE, VECTOR_BYTES, equal, larger, load, load_halves, real, round_to_even, select, smaller,
+    splat, store, store_halves, vec,
 )
 
 ctypedef fused Whole:
@@ -34,13 +35,8 @@ ctypedef fused Stored:
 cdef enum Rule:
     PLAIN
     TRUTH
-    UPPER_HALF  # of a float32, which is a bfloat16
     SATURATING
     SATURATING_UNSIGNED  # `real` is an integer, and not one with a sign
-
-cdef union Single:
-    float value
-    uint32_t bits
 
 
 cdef inline Run with_steps(Run run, Py_ssize_t target, Py_ssize_t source) noexcept nogil:
@@ -49,10 +45,6 @@ cdef inline Run with_steps(Run run, Py_ssize_t target, Py_ssize_t source) noexce
 
 
 cdef inline real read_one(Stored stored, Rule rule) noexcept nogil:
-    cdef Single single
-    if rule == UPPER_HALF:
-        single.bits = <uint32_t>stored << 16
-        return <real>single.value
     return <real>(stored != 0) if rule == TRUTH else <real>stored
 
 
@@ -100,7 +92,7 @@ cdef inline void read_bytes(Run run, Py_ssize_t gap, Stored stored, Rule rule) n
         pair_loop(run, True, gap, stored, rule)
 
 
-cdef inline void cast_halves(Run run, bint reads) noexcept nogil:
+cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil:
     """A vector at a time. What is strided, or short of a vector, passes through the stack."""
     cdef int lanes = VECTOR_BYTES // 4
     cdef int source_bytes = 2 if reads else 4, target_bytes = 4 if reads else 2
@@ -109,9 +101,9 @@ cdef inline void cast_halves(Run run, bint reads) noexcept nogil:
     cdef Py_ssize_t lane
     while dense and run.count >= lanes:
         if reads:
-            store(run.target, load_halves(run.source), VECTOR_BYTES)
+            store(run.target, load_halves(run.source, is_bfloat), VECTOR_BYTES)
         else:
-            store_halves(run.target, load(run.source))
+            store_halves(run.target, load(run.source), is_bfloat)
         run.source += lanes * source_bytes
         run.target += lanes * target_bytes
         run.count -= lanes
@@ -122,9 +114,9 @@ cdef inline void cast_halves(Run run, bint reads) noexcept nogil:
                 run.source + min(lane, run.count - 1) * run.source_next, source_bytes,
             )
         if reads:
-            store(staged, load_halves(staged), VECTOR_BYTES)
+            store(staged, load_halves(staged, is_bfloat), VECTOR_BYTES)
         else:
-            store_halves(staged, load(staged))
+            store_halves(staged, load(staged), is_bfloat)
         for lane in range(min(lanes, run.count)):
             memcpy(run.target + lane * run.target_next, staged + lane * target_bytes, target_bytes)
         run.source += lanes * run.source_next
@@ -161,10 +153,8 @@ cdef void read_numbers(const Run* given, const Format* source) noexcept nogil:
             read_as(run, <double>0, PLAIN)
         elif size == 4:
             read_as(run, <float>0, PLAIN)
-        elif sizeof(real) == 4 and source.kind == BFLOAT:
-            read_as(run, <uint16_t>0, UPPER_HALF)
         elif sizeof(real) == 4:
-            cast_halves(run, True)
+            cast_halves(run, source.kind == BFLOAT, True)
 
 
 cdef inline int64_t with_sign(real value) noexcept nogil:
@@ -185,28 +175,39 @@ cdef inline bint saturate(Whole* target, real value, bint is_signed) noexcept no
         return below or above
     value = round_to_even(value) if value == value else <real>0
     below, above = value < <real>least, value >= <real>2 * <real>(most // 2 + 1)
-    if bits < 24:
-        # In this form the loop vectorises.
-        target[0] = <Whole><int32_t>min(max(value, <real>least), <real>most)
-    else:
-        value = <real>0 if below | above else value
-        target[0] = least if below else most if above else <Whole>value
+    target[0] = least if below else most if above else <Whole>value
     return below | above
+
+
+cdef inline Py_ssize_t quantise(Run run, Whole whole) noexcept nogil:
+    """Saturate whole vectors of a dense run of float32 to a short type; return how many numbers."""
+    cdef int bits = 8 * sizeof(Whole) - (<Whole>-1 < 1), lanes = VECTOR_BYTES // 4
+    cdef vec most = splat((1 << bits) - 1), least = splat(-(1 << bits) if <Whole>-1 < 1 else 0)
+    cdef vec values
+    cdef uint32_t staged[256]
+    cdef Py_ssize_t done = 0, count, i
+    while run.count - done >= lanes:
+        count = min(run.count - done, 256) & -lanes
+        for i in range(count // lanes):
+            values = load(run.source + 4 * done + i * VECTOR_BYTES)
+            values = smaller(most, larger(least, select(equal(values, values), values, splat(0))))
+            # Adding this rounds to an integer, and leaves it in the lowest bits.
+            store(<char*>(staged + i * lanes), values + splat(<real>(1.5 * 2 ** 23)), VECTOR_BYTES)
+        for i in range(count):
+            whole = <Whole>staged[i]
+            memcpy(run.target + (done + i) * sizeof(Whole), &whole, sizeof(Whole))
+        done += count
+    return done
 
 
 cdef inline bint write_loop(Run run, Stored stored, Rule rule) noexcept nogil:
     cdef Py_ssize_t i
     cdef real value
-    cdef Single single
     cdef int misfits = 0
     for i in range(run.count):
         memcpy(&value, run.source + i * run.source_next, sizeof(real))
         if Stored is float or Stored is double:
             stored = <Stored>with_sign(value) if IS_WHOLE and rule == SATURATING else <Stored>value
-        elif rule == UPPER_HALF:
-            single.value = <float>value
-            single.bits += 0x7FFF + (single.bits >> 16 & 1)
-            stored = <Stored>(single.bits >> 16 if value == value else 0x7FC0)
         elif rule >= SATURATING:
             misfits |= saturate(&stored, value, rule == SATURATING)
         else:
@@ -222,9 +223,21 @@ cdef inline bint write_as(Run run, Stored stored, Rule rule) noexcept nogil:
 
 
 cdef inline bint write_fitted(Run run, Stored stored, bint is_signed) noexcept nogil:
+    cdef Py_ssize_t done
     if IS_WHOLE and not is_signed:
         return write_loop(run, stored, SATURATING_UNSIGNED)
-    return write_as(run, stored, SATURATING)
+    if Stored is int8_t or Stored is uint8_t or Stored is int16_t or Stored is uint16_t:
+        if (
+            not IS_WHOLE and sizeof(real) == 4 and run.source_next == 4
+            and run.target_next == <int>sizeof(Stored)
+        ):
+            done = quantise(run, stored)
+            run.target += done * sizeof(Stored)
+            run.source += done * 4
+            run.count -= done
+        return write_loop(run, stored, SATURATING)
+    else:
+        return write_as(run, stored, SATURATING)
 
 
 cdef bint write_numbers(const Run* given, const Format* target, bint is_signed) noexcept nogil:
@@ -260,7 +273,5 @@ cdef bint write_numbers(const Run* given, const Format* target, bint is_signed) 
     if size == 4:
         return write_fitted(run, <float>0, is_signed)
     if not IS_WHOLE and sizeof(real) == 4:
-        if target.kind == BFLOAT:
-            return write_as(run, <uint16_t>0, UPPER_HALF)
-        cast_halves(run, False)
+        cast_halves(run, target.kind == BFLOAT, False)
     return False

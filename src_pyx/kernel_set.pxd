@@ -122,6 +122,7 @@ cdef struct FormulaCall:
     char* target
     const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
     Py_ssize_t masks[3]
+    char halves[4]          # for each source and the target: 0, or its kind if it holds halves
     const char* ahead[2]    # memory to prefetch
     double parameters[2]
 

@@ -107,6 +107,11 @@ cdef void form_chains(Route* route, const Contraction* contraction) noexcept nog
             start_chain(route, contraction, BATCH, longest)
 
 
+cdef inline Py_ssize_t least_padded(Kernel kernel, Side side, Dimension inner) noexcept nogil:
+    """A tile takes only a few rows of a and c at once, and unpadded ones copy as one run."""
+    return CACHE_LINE * (32 if kernel == TILE and inner == (N if side == C else K) else 4)
+
+
 cdef void lay_out(
     Layout* layout, const Contraction* contraction, const Route* route, int operand
 ) noexcept nogil:
@@ -150,7 +155,7 @@ cdef void lay_out(
             if route.blocks[index] > 1:
                 add_copied_axis(layout, contraction, operand, index, stride)
                 stride *= route.blocks[index]
-        if place == 0 and count > 1 and stride >= 4 * CACHE_LINE:
+        if place == 0 and count > 1 and stride >= least_padded(route.kernel, side, dimension):
             # Rows an odd number of lines apart spread over all sets of the cache.
             stride = (ceiling(stride, CACHE_LINE) | 1) * CACHE_LINE
     layout.buffer_bytes = ceiling(stride, CACHE_LINE) * CACHE_LINE

@@ -15,6 +15,10 @@ cdef object summarise_nest(const Nest* nest):
     sizes = [1, 1, 1, 1]
     for index in range(nest.contraction.rank):
         sizes[nest.contraction.axes[index].role] *= nest.contraction.axes[index].size
+    cdef int terms = 2 if nest.contraction.format.gap else 1  # in each element
+    sizes[K] *= terms
+    if (index := nest.contraction.odd_axis) >= 0:
+        sizes[K] -= sizes[K] // (2 * nest.contraction.axes[index].size)
     return ProductSummary(
         slots=[
             nest.contraction.operands[operand].slot
@@ -28,7 +32,7 @@ cdef object summarise_nest(const Nest* nest):
         sizes=tuple(sizes),
         block=(
             extents[BATCH], extents[M], extents[N],
-            extents[K] * extents[K2],
+            min(extents[K] * extents[K2] * terms, sizes[K]),
         ),
         kernel=KERNEL_NAMES[nest.route.kernel],
         tile=None if nest.route.kernel >= GEMM else (

@@ -9,6 +9,7 @@ cdef enum:
 # How a block gets between an array and a register.
 cdef enum Access:
     IN_PLACE  # the register is the array's own memory
+    HALVES    # the same, in a half type that the formulas convert as they go
     COPIED
     CONSTANT  # an input with one value for the whole block: the register is a few equal vectors
     SUMMED    # an output whose totals are written as soon as their last block is in
@@ -27,7 +28,7 @@ cdef struct Stream:
 
 
 cdef struct Instruction:
-    FormulaKernel kernel
+    FormulaKernel kernel, on_halves  # the second may be NULL
     int count
     int sources[3]
     int target

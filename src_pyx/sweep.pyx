@@ -5,7 +5,7 @@ from libc.string cimport memset
 from .conversion cimport element_bytes, wide_format
 from .copying cimport Box, append_axis, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport DOT, UNROLLED, FormulaCall, TileCall
+from .kernel_set cimport DOT, UNROLLED, FormulaCall, FormulaKernel, TileCall
 from .nest cimport Span, part_of
 from .totals cimport finish_totals
 
@@ -217,13 +217,15 @@ cdef inline void write_output(
 
 
 cdef inline void run_instruction(
-    const Instruction* instruction, const Sweep* sweep, const Block* block, char** registers
+    const Instruction* instruction, const Sweep* sweep, const Block* block, char** registers,
+    const char* halves,
 ) noexcept nogil:
     cdef Py_ssize_t vector = sweep.kernels.vector_bytes
     cdef Py_ssize_t size = max(block.count * element_bytes(sweep.format), vector)
     cdef FormulaCall call
     cdef int i, ahead
-    call.target = registers[instruction.target]
+    cdef char has_halves = halves[instruction.target]
+    call.target, call.halves[3] = registers[instruction.target], has_halves
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
         ahead = instruction.prefetches[i]
@@ -233,13 +235,19 @@ cdef inline void run_instruction(
     for i in range(instruction.count):
         call.sources[i] = registers[instruction.sources[i]]
         call.masks[i] = 0 if sweep.constant[instruction.sources[i]] else -1
+        call.halves[i] = halves[instruction.sources[i]]
+        has_halves |= call.halves[i]
     if instruction.count < 3:
+        call.halves[instruction.count] = 0
         call.sources[instruction.count], call.masks[instruction.count] = sweep.kernels.no_bias, 0
     if sweep.constant[instruction.target]:
         size = UNROLLED * vector
-    instruction.kernel(&call, 0, size & -vector)
+    cdef FormulaKernel kernel = instruction.on_halves if has_halves else instruction.kernel
+    if has_halves:
+        vector *= UNROLLED
+    kernel(&call, 0, size & -vector)
     if size & (vector - 1):
-        instruction.kernel(&call, size - vector, size)  # the last vector overlaps the one before
+        kernel(&call, size - vector, size)  # the last vector overlaps the one before
 
 
 cdef void run_sweep_slice(
@@ -251,15 +259,18 @@ cdef void run_sweep_slice(
     cdef char* scratch = job.scratch + thread * job.scratch_per_thread
     cdef char* registers[MOST_REGISTERS]
     cdef bint changed[MOST_REGISTERS]
+    cdef char halves[MOST_REGISTERS]
     cdef char* held[MOST_ARRAYS]
     cdef const Stream* stream
     cdef const Instruction* instruction
     cdef Block block
     cdef Py_ssize_t step, shape, held_shape = -1
     cdef int i, j
-    cdef Py_ssize_t size, vector = sweep.kernels.vector_bytes
-    for i in range(sweep.inputs, sweep.stream_count):
+    cdef Py_ssize_t size, least, vector = sweep.kernels.vector_bytes, overlap = vector
+    for i in range(sweep.stream_count):
         stream = sweep.streams + i
+        if stream.access == HALVES:
+            overlap = vector * UNROLLED
         if index == 0 and stream.access == SHARED:
             memset(scratch + stream.totals, 0, 8 * stream.block_totals * stream.kept_blocks)
     set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
@@ -273,18 +284,21 @@ cdef void run_sweep_slice(
             shape = 2 * shape + (block.sizes[j] < sweep.blocks[j])
         for i in range(sweep.register_count):
             registers[i] = scratch + sweep.buffers + i * sweep.buffer_bytes
-            changed[i] = False
+            changed[i] = halves[i] = False
         # What a broadcast input gave the last block, and all that follows from it alone, stays.
         for i in range(sweep.stream_count):
             stream = sweep.streams + i
             if shape != held_shape or block.data[i] != held[i]:
                 held[i] = block.data[i]
-                changed[stream.register] |= i < sweep.inputs or stream.access == IN_PLACE
+                changed[stream.register] |= i < sweep.inputs or stream.access <= HALVES
             # A ragged block's last vector overlaps, so it would read what was just written.
-            if stream.access == IN_PLACE and (
-                not size & (vector - 1) if stream.operand.shared else size >= vector
+            least = vector * UNROLLED if stream.access == HALVES else vector
+            if stream.access <= HALVES and size >= least and not (
+                stream.operand.shared and size & (overlap - 1)
             ):
                 registers[stream.register] = block.data[i]
+                if stream.access == HALVES:
+                    halves[stream.register] = stream.operand.format.kind
             elif i < sweep.inputs and changed[i]:
                 read_input(&block, sweep, i, registers[i])
         held_shape = shape
@@ -294,7 +308,7 @@ cdef void run_sweep_slice(
             for i in range(instruction.count):
                 changed[instruction.target] |= changed[instruction.sources[i]]
             if changed[instruction.target]:
-                run_instruction(instruction, sweep, &block, registers)
+                run_instruction(instruction, sweep, &block, registers, halves)
         for i in range(sweep.inputs, sweep.stream_count):
             write_output(
                 &block, sweep, job, i, registers[sweep.streams[i].register], scratch,

@@ -3,10 +3,12 @@
 from .._formulas import UNARIES
 
 from .contraction cimport ceiling, distance
-from .conversion cimport element_bytes, same_format
+from .conversion cimport Format, element_bytes, is_whole, native, same_format
 from .isa cimport formula_kernels, kernels_for
 from .kernel_set cimport UNROLLED, FormulaKernel
-from .sweep cimport CONSTANT, COPIED, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream
+from .sweep cimport (
+    CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
+)
 from .tuning cimport (
     CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES,
     SHARED_TOTALS_ELEMENTS, STACK_BYTES, TRANSPOSED_SIDE,
@@ -51,6 +53,7 @@ cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
         sweep.instruction_count += 1
         address = kernels.get((name, derivative, sweep.format.parts == 2))
         instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
+        instruction.on_halves = <FormulaKernel><size_t>kernels.get((name, derivative, "halves"), 0)
         instruction.target = target
         instruction.count = len(sources)
         instruction.is_costly = name not in CHEAP_FORMULAS and derivative != "value"
@@ -117,15 +120,36 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
     return elements
 
 
-cdef bint lies_in_place(const Sweep* sweep, int stream) noexcept nogil:
+cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
     cdef const Stream* described = sweep.streams + stream
-    cdef Py_ssize_t stride = element_bytes(sweep.format)
+    cdef Py_ssize_t stride = element_bytes(described.operand.format)
     cdef int index
     for index in range(sweep.rank):
         if sweep.blocks[index] > 1 and sweep.axes[index].strides[stream] != stride:
             return False
         stride *= sweep.blocks[index]
-    return described.operand.aligned and same_format(described.operand.format, sweep.format)
+    return described.operand.aligned
+
+
+cdef bint formulas_take_halves(const Sweep* sweep, int stream) noexcept nogil:
+    """Whether all that touch this array's register can, and none reads a rounded value."""
+    cdef const Stream* own = sweep.streams + stream
+    cdef Format format = own.operand.format
+    cdef const Instruction* instruction
+    cdef int i
+    for i in range(sweep.inputs, sweep.stream_count):
+        if i != stream and sweep.streams[i].register == own.register:
+            return False
+    for instruction in sweep.instructions[:sweep.instruction_count]:
+        if instruction.on_halves == NULL:
+            return False
+        for i in range(instruction.count):
+            if stream >= sweep.inputs and instruction.sources[i] == own.register:
+                return False
+    return (
+        format.part_bytes == 2 and not (is_whole(format) or format.swapped)
+        and same_format(sweep.format, native(b"f", 4, 1))
+    )
 
 
 cdef void choose_accesses(Sweep* sweep) noexcept nogil:
@@ -148,7 +172,12 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
                 stream.kept_blocks *= sweep.counts[index]
             else:
                 sums = True
-        stream.access = IN_PLACE if lies_in_place(sweep, i) else COPIED
+        stream.access = COPIED
+        if has_dense_blocks(sweep, i):
+            if same_format(stream.operand.format, sweep.format):
+                stream.access = IN_PLACE
+            elif formulas_take_halves(sweep, i):
+                stream.access = HALVES
         if i < sweep.inputs:
             sweep.constant[i] = not moves and not written[i]
             if sweep.constant[i]:
@@ -160,7 +189,7 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
             stream.operand.shared and stream.register != sweep.register_count - 1
         ):
             stream.access = COPIED  # only the last formula may overwrite an input
-        placed[stream.register] |= stream.access == IN_PLACE
+        placed[stream.register] |= stream.access <= HALVES
         written[stream.register] = True
     for instruction in sweep.instructions[:sweep.instruction_count]:
         sweep.constant[instruction.target] = not written[instruction.target]

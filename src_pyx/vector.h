@@ -243,15 +243,24 @@ PB_INLINE pb_vec pb_select(pb_bits test, pb_vec yes, pb_vec no) {
     return (pb_vec)((test & (pb_bits)yes) | (~test & (pb_bits)no));
 }
 
-/* A vector of float32, from and to half as many bytes of float16. */
+/* A vector of float32, from and to half as many bytes of float16, or of bfloat16. */
 #if defined(PB_AVX2) || defined(PB_AVX512)
 typedef long long pb_halves __attribute__((vector_size(PB_BYTES / 2)));
 #define PB_WIDEN(halves) PB_X86(cvtph_ps)(halves)
 #define PB_NARROW(singles) PB_X86(cvtps_ph)(singles, _MM_FROUND_TO_NEAREST_INT)
+#define PB_EXTEND(halves) ((pb_i32s)PB_X86(cvtepu16_epi32)(halves))
+#ifdef PB_AVX512
+#define PB_PACK(lanes) _mm512_cvtepi32_epi16((__m512i)(lanes))
 #else
+#define PB_PACK(lanes) \
+    _mm_packus_epi32(_mm256_castsi256_si128((__m256i)(lanes)), _mm256_extracti128_si256((__m256i)(lanes), 1))
+#endif
+#else
+#define PB_EXTEND(halves) __builtin_convertvector(halves, pb_i32s)
+#define PB_PACK(lanes) __builtin_convertvector(lanes, pb_halves)
 typedef uint16_t pb_halves __attribute__((vector_size(PB_BYTES / 2)));
 PB_INLINE pb_i32s PB_WIDEN(pb_halves halves) {
-    pb_i32s bits = __builtin_convertvector(halves, pb_i32s), size = bits & 0x7fff;
+    pb_i32s bits = PB_EXTEND(halves), size = bits & 0x7fff;
     pb_i32s scaled = (pb_i32s)((pb_f32s)(size << 13) * 0x1p112f);
     return scaled | ((size >= 0x7c00) & 0x7f800000) | ((bits != size) & INT32_MIN);
 }
@@ -261,18 +270,21 @@ PB_INLINE pb_halves PB_NARROW(pb_f32s singles) {
     pb_i32s subnormal = (pb_i32s)((pb_f32s)size + 0.5f) - (126 << 23); /* the sum rounds it */
     pb_i32s special = 0x7c00 | ((size > 0x7f800000) & 0x200);
     pb_i32s bits = (tiny & subnormal) | (huge & special) | (~(tiny | huge) & normal);
-    return __builtin_convertvector(bits | ((pb_i32s)singles >> 16 & 0x8000), pb_halves);
+    return PB_PACK(bits | ((pb_i32s)singles >> 16 & 0x8000));
 }
 #endif
 
-PB_INLINE pb_vec pb_load_halves(const char *from) {
+PB_INLINE pb_vec pb_load_halves(const char *from, int is_bfloat) {
     pb_halves halves;
     memcpy(&halves, from, sizeof halves);
-    return (pb_vec)PB_WIDEN(halves);
+    return is_bfloat ? (pb_vec)(PB_EXTEND(halves) << 16) : (pb_vec)PB_WIDEN(halves);
 }
 
-PB_INLINE void pb_store_halves(char *to, pb_vec value) {
-    pb_halves halves = PB_NARROW((pb_f32s)value);
+PB_INLINE void pb_store_halves(char *to, pb_vec value, int is_bfloat) {
+    typedef uint32_t words __attribute__((vector_size(PB_BYTES)));
+    words bits = (words)value, is_number = (words)((pb_f32s)value == (pb_f32s)value);
+    words rounded = (((bits + 0x7fff + (bits >> 16 & 1)) & is_number) | ~is_number) >> 16;
+    pb_halves halves = is_bfloat ? PB_PACK(rounded) : PB_NARROW((pb_f32s)value);
     memcpy(to, &halves, sizeof halves);
 }
 
@@ -289,11 +301,9 @@ typedef pb_narrow pb_narrows __attribute__((vector_size(PB_BYTES / PB_SHRINK)));
 
 PB_INLINE pb_vec pb_widen(pb_narrows narrow) {
 #if defined(PB_HALF)
-    return (pb_vec)PB_WIDEN((pb_halves)narrow);
-#elif defined(PB_BFLOAT) && (defined(PB_AVX2) || defined(PB_AVX512))
-    return (pb_vec)((pb_i32s)PB_X86(cvtepu16_epi32)((pb_halves)narrow) << 16);
+    return pb_load_halves((const char *)&narrow, 0);
 #elif defined(PB_BFLOAT)
-    return (pb_vec)(__builtin_convertvector(narrow, pb_i32s) << 16);
+    return pb_load_halves((const char *)&narrow, 1);
 #elif defined(PB_INT8) && defined(PB_AVX512)
     return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32((__m128i)narrow));
 #elif defined(PB_INT8) && defined(PB_AVX2)

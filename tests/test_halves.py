@@ -132,6 +132,24 @@ def test_tiles_that_widen_stay_inside_their_operands(instruction_set, prefer, na
         assert_close(pb.matmul(x, y, out=out), *expected(0, [x, y.astype(np.float32)])[0])
 
 
+@pytest.mark.cpu_only
+@each_half
+def test_loops_stay_inside_their_arrays(instruction_set, half):
+    for length, at_end in itertools.product([*range(1, 140, 3), 4099], (True, False)):
+        for y_length, out_dtype in itertools.product((length, 1), (half, np.float32)):
+            x, y, out = (
+                at_page_edge(random(size, dtype, seed), (0,), at_end)
+                for seed, (size, dtype) in enumerate(
+                    [(length, half), (y_length, half), (length, out_dtype)]
+                )
+            )
+            wanted = np.maximum(x.astype("f4") * y.astype("f4"), 0)
+            pb.fused_elemwise_activation(x, y, ("relu", "multiply"), out=out)
+            assert_array_equal(out, wanted.astype(out_dtype))
+            wanted = (out.astype("f4") - y.astype("f4")).astype(out_dtype)
+            assert_array_equal(pb.elementwise(out, y, "subtract", out=out), wanted)
+
+
 def test_known_hard_values():
     ones = np.ones((1024, 2), bfloat16)
     assert pb.matmul(ones[:, 0], ones[:, 1]) == 1024
