@@ -1,4 +1,4 @@
-"""Fast batched matrix products and fused elementwise operations, with derivatives, for NumPy."""
+"""Fast batched matrix products, chains and fused elementwise operations, with derivatives."""
 
 from . import _startup  # noqa: F401  (it must run before any compiled module loads)
 from ._activation import Activation
