@@ -82,6 +82,18 @@ def _power_of_two(most: int) -> int:
     return 1 << max(most, 1).bit_length() - 1
 
 
+def _choose_unrolls(work: Work, width: int, terms: int, shares_sum: bool) -> tuple[int, int]:
+    """How many kept points, and how many of its `terms`, a thread loads before it waits."""
+    largest = max(map(work.bytes_of, range(len(work.arrays))))
+    streamed = [array for i, array in enumerate(work.inputs) if 8 * work.bytes_of(i) >= largest]
+    loaded = width * max(sum(array.dtype.itemsize for array in streamed), value_bytes(work))
+    unroll = min(_power_of_two(LOADED_BYTES // loaded), 8)
+    summed = terms if terms <= 8 and work.formula is None else min(terms, 2 * unroll)
+    if work.formula is None and not shares_sum:
+        return _power_of_two(VECTOR_BYTES // (width * value_bytes(work))), summed
+    return _power_of_two(unroll // summed), summed
+
+
 def plan_sweep(work: Work, scratch: Scratch, *, sums: bool, splits: bool = True) -> list[Launch]:
     """If it `sums`, that is the last output; the others have every axis."""
     kept_axes, summed_axes, inner = _split_axes(work, sums)
@@ -110,14 +122,7 @@ def plan_sweep(work: Work, scratch: Scratch, *, sums: bool, splits: bool = True)
     wide_sums = sums and (summed * width // sum_width > SHORT_SUM or not is_specialised(work))
     kept_unroll, summed_unroll = 1, 4 if sums else 1
     if is_specialised(work):
-        largest = max(map(work.bytes_of, range(len(work.arrays))))
-        streamed = [a for i, a in enumerate(work.inputs) if 8 * work.bytes_of(i) >= largest]
-        loaded = width * max(sum(array.dtype.itemsize for array in streamed), value_bytes(work))
-        unroll = min(_power_of_two(LOADED_BYTES // loaded), 8)
-        summed_unroll = terms if terms <= 8 and work.formula is None else min(terms, 2 * unroll)
-        kept_unroll = _power_of_two(unroll // summed_unroll)
-        if work.formula is None and summed_threads == 1:
-            kept_unroll = _power_of_two(VECTOR_BYTES // (width * value_bytes(work)))
+        kept_unroll, summed_unroll = _choose_unrolls(work, width, terms, summed_threads > 1)
         if sums:
             total_bytes = work.total_dtype.itemsize if wide_sums else value_bytes(work)
             kept_unroll = min(kept_unroll, max(_JOINED_BYTES // (total_bytes * sum_width), 1))

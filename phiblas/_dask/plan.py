@@ -97,18 +97,16 @@ class DaskPlan(Plan):
         self, operands: tuple[Any, ...], outs: tuple[Any, ...], alpha: complex, beta: complex
     ) -> tuple[Any, ...]:
         arrays = dict(enumerate(operands))
+        results = dict(enumerate(self.program.results, self.first_result))
         # Blocks that are CuPy arrays give CuPy arrays.
         metas = [operand._meta for operand in operands if operand is not None]
         meta = max(metas, key=lambda meta: not isinstance(meta, np.ndarray | np.generic))
         for step in self.steps:
             [out] = outputs_of(step)
-            index, results = out.slot - self.first_result, self.program.results
-            result = (index < len(results) and results[index]) or Result(
-                out.shape, self.program.dtype
-            )
+            result = results.get(out.slot) or Result(out.shape, self.program.dtype)
             array = self._run_step(step, arrays, result, alpha, meta)
             arrays[out.slot] = _reshaped(array, result.shape)
-        return tuple([arrays.get(self.first_result + index) for index in range(len(outs))])
+        return tuple(map(arrays.get, results))
 
     def _run_step(
         self, step: Step, arrays: dict[int, Array], result: Result, alpha: complex, meta: Any
@@ -184,9 +182,8 @@ class DaskPlan(Plan):
             by_ufunc=self.program.by_ufunc,
         )
         every = [label for label in (*labels, *across) if label is not None]
-        tasks = prod([len(self.chunks[label]) for label in every]) * sum(
-            map(bool, self.program.results)
-        )
+        results = sum(map(bool, self.program.results))
+        tasks = results * prod([len(self.chunks[label]) for label in every])
         function = BlockStep(
             program, [own for _, own in arguments], (*labels, *[None] * len(across)), alpha, tasks
         )
