@@ -1,5 +1,7 @@
 """Finds the order of a matrix chain: the cheapest, or for a very long one a good one."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +17,7 @@ def chain_order(sides: list[int], batches: list[dict[int, int]]) -> list[tuple[i
     """
     sides = [max(side, 1) for side in sides]
     if len(batches) > LONGEST_OPTIMAL:
-        return _fan_order(sides)
+        return _order_by_runs(sides, batches)
     splits = cheapest_splits(np.array(sides, float), _batch_sizes(batches))
     pairs: list[tuple[int, int]] = []
     done, waiting = [], [(0, len(batches) - 1, False)]
@@ -39,6 +41,27 @@ def _batch_sizes(batches: list[dict[int, int]]) -> NDArray[np.float64]:
         seen = np.cumsum([0] + [label in batch for batch in batches])
         sizes[seen[None, 1:] > seen[:-1, None]] *= max(size, 1)
     return sizes
+
+
+def _order_by_runs(sides: list[int], batches: list[dict[int, int]]) -> list[tuple[int, int]]:
+    """First each run of operands with the same batch axes, and then the runs' products."""
+    starts = [i for i in range(len(batches)) if not i or batches[i] != batches[i - 1]]
+    pairs: list[tuple[int, int]] = []
+
+    def multiply(members: list[int], order: list[tuple[int, int]]) -> int:
+        for left, right in order:
+            members.append(len(batches) + len(pairs))
+            pairs.append((members[left], members[right]))
+        return members[-1]
+
+    bounds = [*starts, len(batches)]
+    runs = [multiply([*range(a, b)], _fan_order(sides[a : b + 1])) for a, b in pairwise(bounds)]
+    outer = [sides[bound] for bound in bounds]
+    is_short = len(runs) <= LONGEST_OPTIMAL
+    multiply(
+        runs, chain_order(outer, [batches[i] for i in starts]) if is_short else _fan_order(outer)
+    )
+    return pairs
 
 
 def _fan_order(sides: list[int]) -> list[tuple[int, int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from numbers import Integral, Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,13 +89,22 @@ def product_dtypes(dtypes: Sequence[DType], scalars: str = "b") -> tuple[DType, 
     return result, result
 
 
-def widened(working: DType, result: DType) -> DType:
+def widened(working: DType, result: DType, *, saturates: bool = False) -> DType:
     """The arithmetic that a result of this dtype calls for."""
     if is_floating(result):
         return promote(working, result, FLOAT32)
-    if is_floating(working) or promote(result) == working:
+    if is_floating(working) or (promote(result) == working and not saturates):
         return working
-    return UINT64 if working.kind == "u" else INT64
+    is_unsigned = working == UINT64 or (working.kind == result.kind == "u" and not saturates)
+    return UINT64 if is_unsigned else INT64
+
+
+def gives_slopes(saved: DType, working: DType) -> bool:
+    """A result that was rounded further may have overflowed, or have lost its sign."""
+    return (
+        is_floating(saved)
+        and real_counterpart(saved).itemsize >= real_counterpart(working).itemsize
+    )
 
 
 def as_scalar(value: Any, name: str) -> complex:
@@ -103,7 +112,8 @@ def as_scalar(value: Any, name: str) -> complex:
     if not isinstance(value, Number | None):
         array = value if getattr(value, "shape", None) == () else as_array(value, name)
         if not array.ndim and (is_floating(array.dtype) or array.dtype.kind in "biufc"):
-            value = as_array(array, name).item() if isinstance(array, np.ndarray) else array.item()
+            array = as_array(array, name) if isinstance(array, np.ndarray) else array
+            value = array.item() if hasattr(array, "item") else value  # a lazy array has none
     if not isinstance(value, Number) or isinstance(value, np.timedelta64):
         raise TypeError(f"{name} is of type {type(value).__name__}; expected a single number")
     number: Any = value
@@ -116,13 +126,37 @@ def as_scalar(value: Any, name: str) -> complex:
     return int(number) if isinstance(number, Integral) else rounded
 
 
+class Beside(NamedTuple):
+    """What a Python number is beside some arrays."""
+
+    counts_as: DType  # in promotion
+    held_in: DType
+
+
+def as_in_numpy(value: complex, dtypes: Sequence[DType]) -> Beside:
+    dtype = np.result_type(value, promote(*dtypes))
+    return Beside(dtype, dtype)
+
+
+def in_formulas(value: complex, dtypes: Sequence[DType]) -> Beside:
+    dtype = np.result_type(value, floating(*dtypes))
+    return Beside(dtype, arithmetic(dtype))
+
+
+def in_products(value: complex, dtypes: Sequence[DType]) -> Beside:
+    dtype, working = product_dtypes(dtypes, scalar_kind(value).replace("b", "i"))
+    if is_integer(dtype):
+        return Beside(promote(*dtypes), working)
+    return Beside(dtype, working)
+
+
 def number_beside(
-    value: complex, dtypes: list[DType], combine: Callable[..., DType], name: str
-) -> NDArray[Any]:
-    """A Python number as an array, in the precision that the arrays beside it combine to."""
+    value: complex, dtypes: list[DType], rule: Callable[..., Beside], name: str
+) -> tuple[NDArray[Any], DType]:
+    """A Python number as an array, and the dtype that it counts as."""
     known = [dtype for dtype in dtypes if is_floating(dtype) or is_integer(dtype)]
-    dtype = np.result_type(value, combine(*known)) if known else np.result_type(value)
+    dtype, held = rule(value, known or [np.dtype(type(value))])
     try:
-        return np.asarray(value, dtype)
+        return np.asarray(value, held), dtype
     except OverflowError as error:
-        raise OverflowError(f"{name} is {value}, which does not fit in {dtype}") from error
+        raise OverflowError(f"{name} is {value}, which does not fit in {held}") from error

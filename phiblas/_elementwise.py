@@ -5,9 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ._activation import Functors
-from ._dtypes import arithmetic, check_dtype, check_formulas_take, floating, is_floating, promote
+from ._dtypes import (
+    arithmetic,
+    check_dtype,
+    check_formulas_take,
+    floating,
+    gives_slopes,
+    is_floating,
+    promote,
+)
 from ._graph import Graph, Value
-from ._program import Call, DType, MapReduce, Node, Program, Result, Shape, View
+from ._program import Call, MapReduce, Node, Program, Result, Shape, View, dtypes_of
 from ._results import Labelling, Results, wrong_shape
 
 _X, _Y, _DOUT = range(3)
@@ -18,14 +26,16 @@ def describe_elementwise(
 ) -> Program:
     operands = dict(zip(call.operand_names, call.operands, strict=True))
     given = {name: operand for name, operand in operands.items() if operand is not None}
-    for name, operand in given.items():
-        check_dtype(operand.dtype, name)
+    dtypes = {call.operand_names[slot]: dtype for slot, dtype in dtypes_of(call).items()}
+    for name, dtype in dtypes.items():
+        check_dtype(dtype, name)
     if "x" not in given:
         _check_without_x(functors, "intermediate" in given)
     x, y = given.get("x", given.get("dout")), given["y"]
     assert x is not None
+    x_dtype, y_dtype = dtypes["x" if "x" in given else "dout"], dtypes["y"]
     x_like, y_like, whole = _label(x.shape, y.shape, axis)
-    if order == 0 and functors.unary is None and not (is_floating(x.dtype) or is_floating(y.dtype)):
+    if order == 0 and functors.unary is None and not (is_floating(x_dtype) or is_floating(y_dtype)):
         return _integer_program(call, functors.binary, x_like, y_like, whole)
 
     inner = whole if functors.unary_is_outer else y_like
@@ -34,12 +44,12 @@ def describe_elementwise(
         if operand.shape != (shape := likes.get(name, whole).shape):
             owner = {"ddx": "x", "ddy": "y", "intermediate": "the inner functor's value"}
             raise wrong_shape(name, operand.shape, shape, owner.get(name, "the result"))
-    forward = floating(x.dtype, y.dtype)
+    forward = floating(x_dtype, y_dtype)
     unrounded = arithmetic(forward)  # of the intermediate
-    working = promote(unrounded, *(operand.dtype for operand in given.values()))
+    working = promote(unrounded, *dtypes.values())
     results = Results(call, working, needs)
 
-    is_real = {"x": x.dtype.kind != "c", "y": y.dtype.kind != "c"}
+    is_real = {"x": x_dtype.kind != "c", "y": y_dtype.kind != "c"}
     is_real |= {"ddx": is_real["x"], "ddy": is_real["y"]}
     views = [
         View(
@@ -72,16 +82,16 @@ def describe_elementwise(
             if name in given
         )
     targets = [
-        (x_like, x.dtype, is_real["x"], graph.inputs[_X]),
-        (y_like, y.dtype, is_real["y"], graph.inputs[_Y]),
+        (x_like, x_dtype, is_real["x"], graph.inputs[_X]),
+        (y_like, y_dtype, is_real["y"], graph.inputs[_Y]),
     ]
     if order == 2:
-        real = forward.kind != "c" or given["dout"].dtype.kind != "c"
-        targets.append((whole, given["dout"].dtype, real, graph.inputs[_DOUT]))
+        real = forward.kind != "c" or dtypes["dout"].kind != "c"
+        targets.append((whole, dtypes["dout"], real, graph.inputs[_DOUT]))
     elif len(call.outs) == 3:
         targets.append((inner, unrounded, forward.kind != "c", intermediate))
         for name, register in (("result", value), ("intermediate", intermediate)):
-            if name in given:
+            if name in given and (name != "result" or gives_slopes(dtypes[name], unrounded)):
                 graph.save(register, graph.inputs[call.operand_names.index(name)])
     outputs = [
         (results.add_gradient(index, *target[:3]), gradients.get(target[3]))
@@ -148,15 +158,15 @@ def _label(x: Shape, y: Shape, axis: int) -> tuple[Labelling, Labelling, Labelli
 
 def _integer_program(call: Call, binary: str, *labellings: Labelling) -> Program:
     x, y, whole = (View(slot, *like[1:], False, False) for slot, like in enumerate(labellings))
-    dtypes: list[DType] = [operand.dtype for operand in call.operands if operand is not None]
     [out] = call.outs
-    dtype = getattr(np, binary).resolve_dtypes((*dtypes, None))[-1]
+    dtype = getattr(np, binary).resolve_dtypes((*call.dtypes, None))[-1]
     if out is not None and out.shape != whole.shape:
         raise wrong_shape("out", out.shape, whole.shape, "the result")
     if out is not None:
         check_dtype(out.dtype, "out")
         if not (is_floating(out.dtype) or np.can_cast(dtype, out.dtype)):
             raise TypeError(f"out has dtype {out.dtype}; expected one that holds {dtype}")
-        dtype = promote(dtype, out.dtype)
+        if dtype.itemsize < 8 or is_floating(dtype):  # floats cannot hold all of 64 bits
+            dtype = promote(dtype, out.dtype)
     step = MapReduce((x, y), (Node(binary, (), "", (0, 1)),), ((whole, 2),))
     return Program(dtype, (Result(whole.shape, dtype),), (step,), by_ufunc=True)

@@ -6,10 +6,14 @@ from typing import NamedTuple
 from ._activation import Activation
 from ._derivatives import FORMULAS
 from ._dtypes import (
+    FLOAT64,
+    INT64,
     arithmetic,
     check_dtype,
     check_formulas_take,
     floating,
+    gives_slopes,
+    is_floating,
     is_integer,
     product_dtypes,
     promote,
@@ -19,7 +23,7 @@ from ._dtypes import (
 )
 from ._graph import Graph
 from ._matmul import label_product
-from ._program import Call, Contract, DType, Program, Shape, Step, View, views_of
+from ._program import Call, Contract, DType, Program, Shape, Step, View, dtypes_of, views_of
 from ._results import Labelling, Results, wrong_shape
 
 _X, _Y, _BIAS, _RESIDUAL, _ALPHA, _OUT_SCALE, _DOUT, _RESULT, _INTERMEDIATE = range(9)
@@ -41,7 +45,7 @@ class _Layer:
 
     def __init__(self, call: Call, arrangement: Arrangement, activation: Activation | None) -> None:
         self.call = call
-        self.dtypes = {slot: a.dtype for slot, a in enumerate(call.operands) if a is not None}
+        self.dtypes = dtypes_of(call)
         for slot, dtype in self.dtypes.items():
             check_dtype(dtype, call.operand_names[slot])
         self.dtype, self.working = self._result_dtypes(activates=activation is not None)
@@ -130,6 +134,14 @@ class _Layer:
             )
         return Labelling(shape, shape, self.whole.labels[missing:])
 
+    def intermediate_dtype(self, working: DType, result: DType) -> DType:
+        """A wider result widens it; a narrower one does not narrow it."""
+        if is_floating(working):
+            return real_counterpart(working) if self.is_real else working
+        if result.kind != "b" and self.dtype.kind == "b":
+            return INT64
+        return working if result.itemsize > self.dtype.itemsize else self.dtype
+
     def temporary(self, index: int) -> View:
         return View(self.first_temporary + index, *self.whole[1:], False, False)
 
@@ -151,11 +163,15 @@ def describe_layer(
     layer = _Layer(call, arrangement, activation)
     results = Results(call, layer.working)
     out = results.add(0, layer.out, layer.dtype, layer.is_real, out_dtype, quantises=True)
-    outputs = [(out, layer.value)]
+    outputs, [result, *_] = [(out, layer.value)], results.results
+    assert result is not None
     if len(call.outs) == 2:
-        saved = real_counterpart(results.working) if layer.is_real else results.working
-        saved = layer.dtype if is_integer(saved) else saved
+        saved = layer.intermediate_dtype(results.working, result.dtype)
         outputs.append((results.add(1, layer.whole, saved, layer.is_real), layer.intermediate))
+    of_bytes = layer.dtypes[_X].itemsize == layer.dtypes[_Y].itemsize == 1
+    widest = max(result.dtype.itemsize for result in results.results if result)
+    if of_bytes and results.working == INT64 and widest <= 4:
+        results.working = FLOAT64  # exact for whatever such a result holds, and it cannot wrap
     if outputs == [(out, layer.product)]:
         return layer.program(results, [layer.multiply_into(out)])
     return layer.program(results, layer.graph.steps(outputs))
@@ -183,7 +199,7 @@ def describe_layer_grad(
         for slot in range(_ALPHA)
     )
     gradients = graph.pull_back([(layer.value, graph.inputs[_DOUT])])
-    if _RESULT in dtypes and not is_integer(dtypes[_RESULT]):  # a quantised one gives no slope
+    if _RESULT in dtypes and gives_slopes(dtypes[_RESULT], arithmetic(layer.dtype)):
         graph.save(layer.value, graph.inputs[_RESULT])
     if _INTERMEDIATE in dtypes:
         graph.save(layer.intermediate, graph.inputs[_INTERMEDIATE])

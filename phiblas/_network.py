@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ._dtypes import arithmetic, check_dtype, floating, product_dtypes
+from ._dtypes import arithmetic, floating, product_dtypes, promote
 from ._graph import Graph
-from ._program import Call, Contract, DType, Program, Step, View, extents_of
+from ._program import Call, Contract, DType, Program, Step, View, dtypes_of, extents_of
 from ._results import Labelling, Results, wrong_shape
 
 Extents = dict[int, int]  # the sizes of the axes that are not of length 1, by label
@@ -28,9 +28,7 @@ class _Node(NamedTuple):
 class _Tree:
     def __init__(self, call: Call, network: Network) -> None:
         self.call, self.network = call, network
-        self.dtypes = [operand.dtype for operand in call.operands if operand is not None]
-        for dtype, name in zip(self.dtypes, call.operand_names, strict=True):
-            check_dtype(dtype, name)
+        self.dtypes = list(dtypes_of(call).values())
         self.views = {
             slot: View(slot, *like[1:], call.conjugated[slot], False)
             for slot, like in enumerate(network.operands)
@@ -38,14 +36,15 @@ class _Tree:
         self.nodes = [_Node(extents_of(view), ()) for view in self.views.values()]
         self.steps: list[Step] = []
         self.temporaries = 0
+        self.is_empty = any(0 in like.shape for like in network.operands)  # so is each sum
         self.is_complex = any(dtype.kind == "c" for dtype in self.dtypes[: len(self.nodes)])
 
         kept = extents_of(View(0, *network.out[1:], False, False))
         uses = Counter([label for node in self.nodes for label in node.extents] + list(kept))
         tops = list(range(len(self.nodes)))
-        for index in tops[: len(tops) if len(tops) > 1 else 0]:
+        for index in range(len(tops)):
             extents = self.nodes[index].extents
-            if any(uses[label] == 1 for label in extents):
+            if len(tops) > 1 and any(uses[label] == 1 for label in extents):
                 shared = {label: size for label, size in extents.items() if uses[label] > 1}
                 tops[index] = self._add(shared, index)
         self.order = tuple(network.order([self.nodes[top].extents for top in tops], kept))
@@ -89,10 +88,13 @@ class _Tree:
 def network_program(call: Call, network: Network, out_dtype: DType | None) -> Program:
     tree = _Tree(call, network)
     dtype, working = product_dtypes(tree.dtypes)
-    if len(tree.dtypes) == 1 and tree.nodes[0].extents.keys() <= tree.nodes[1].extents.keys():
-        dtype = dtype if tree.dtypes[0].kind not in "iu" else tree.dtypes[0].newbyteorder("=")
+    [first, *others] = network.operands
+    if not others and {*first.labels} <= {*network.out.labels}:  # it only moves elements
+        dtype = promote(tree.dtypes[0])
     results = Results(call, working)
     out = results.add(0, network.out, dtype, not tree.is_complex, out_dtype)
+    if tree.is_empty:
+        return results.program([Contract(out, (), False)])
     root = len(tree.nodes) - 1
     for node in range(len(network.operands), root):
         tree.compute(node)
@@ -112,6 +114,9 @@ def network_gradient(call: Call, network: Network, needs: Sequence[bool] | None)
         results.add_gradient(index, like, dtype, dtype.kind != "c")
         for index, (like, dtype) in enumerate(zip(network.operands, tree.dtypes, strict=False))
     ]
+    if tree.is_empty:
+        steps = [Contract(out, (), False) for out in outs if out]
+        return results.program(steps)._replace(holds_intermediates=True)
     wanted = [out is not None for out in outs]
     for node in tree.nodes[count:]:
         wanted.append(any(wanted[part] for part in node.parts))

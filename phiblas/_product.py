@@ -15,9 +15,11 @@ def product_program(
     """The number of the call's operands tells the order of the derivative."""
     formula, operands = FORMULAS[len(call.operands)], call.operands
     dtypes: list[DType] = []
-    for name, operand, role in zip(call.operand_names, operands, formula.roles, strict=True):
+    for name, operand, own, role in zip(
+        call.operand_names, operands, call.dtypes, formula.roles, strict=True
+    ):
         # An absent cotangent counts as zeros like the array that it belongs to.
-        dtypes.append(dtypes[role] if operand is None else operand.dtype)
+        dtypes.append(dtypes[role] if own is None else own)
         check_dtype(dtypes[-1], name)
         if operand is not None and operand.shape != labellings[role].shape:
             owner = "the product" if role == OUT else call.operand_names[role]

@@ -19,6 +19,7 @@ class Call(NamedTuple):
 
     operand_names: tuple[str, ...]
     operands: tuple[Array | None, ...]
+    dtypes: tuple[DType | None, ...]  # in promotion: a Python number may be held in a wider one
     conjugated: tuple[bool, ...]
     result_names: tuple[str, ...]
     out_names: tuple[str, ...]
@@ -157,8 +158,14 @@ def has_no_terms(step: Step) -> bool:
     return any([0 in view.shape for view in views_of(step)])
 
 
+def dtypes_of(call: Call) -> dict[int, DType]:
+    """Of the operands that are given, by slot."""
+    return {slot: dtype for slot, dtype in enumerate(call.dtypes) if dtype is not None}
+
+
 def overflow(dtype: DType) -> OverflowError:
-    return OverflowError(f"a sum does not fit in {dtype}; pass out_dtype=np.int64 for larger ones")
+    advice = "; pass out_dtype=np.int64 for larger ones" * (dtype.itemsize < 8)
+    return OverflowError(f"a sum does not fit in {dtype}{advice}")
 
 
 def replace_views(step: Step, change: Callable[[View], View]) -> Step:

@@ -76,7 +76,7 @@ class Results:
                 raise wrong_shape(name, out.shape, labelling.shape, "the result")
         saturates = quantises and dtype is not None
         dtype = natural if dtype is None else dtype
-        self.working = widened(self.working, dtype)
+        self.working = widened(self.working, dtype, saturates=saturates)
         checked = is_integer(dtype) and promote(dtype) != self.working and not saturates
         self.results[index] = Result(labelling.shape, dtype, checked)
         slot = len(self.call.operands) + index

@@ -34,13 +34,14 @@ cdef tuple integers(values, str name):
 
 
 cdef tuple one_each(values, str name, Operation operation):
-    expected = operation.result_names
+    names = operation.result_names
+    expected = names if len(names) < 6 else f"the {len(names)} results"
     if not isinstance(values, (tuple, list)):
         raise TypeError(
             f"{name} is of type {type(values).__name__}; expected a tuple with an entry for "
             f"each of {expected}"
         )
-    if len(values) != len(expected):
+    if len(values) != len(names):
         raise ValueError(f"{name} has {len(values)} entries; expected one for each of {expected}")
     return tuple(values)
 

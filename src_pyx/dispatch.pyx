@@ -6,7 +6,7 @@ from threading import get_ident
 
 import numpy as np
 
-from .._dtypes import as_scalar, number_beside, promote
+from .._dtypes import as_scalar, in_products, number_beside
 from .._program import Call
 
 cimport cython
@@ -30,10 +30,12 @@ cdef Backend numpy_backend
 cdef class Operation:
     """A public function: `describe(call, *options)` checks a call and returns its Program.
 
-    A Python number among the operands gets the precision of `beside(*the leading ones' dtypes)`.
+    `beside` is the rule that gives a Python number its dtype from those of the `leading` operands.
     """
 
-    def __init__(self, describe, operand_names, required, result_names, beside=promote, leading=2):
+    def __init__(
+        self, describe, operand_names, required, result_names, beside=in_products, leading=2
+    ):
         self.describe, self.beside, self.leading = describe, beside, leading
         self.operand_names = operand_names
         required = set(required)
@@ -142,7 +144,8 @@ cdef inline bint is_python_number(value) noexcept:
     return type(value) is float or type(value) is int or type(value) is complex
 
 
-cdef tuple adopt_operands(Backend backend, Operation operation, list values):
+cdef tuple adopt_operands(Backend backend, Operation operation, list values, dict counted):
+    """Record in `counted` the dtype that each Python number counts as."""
     cdef list numbers = []
     cdef Py_ssize_t i
     for i, value in enumerate(values):
@@ -156,7 +159,8 @@ cdef tuple adopt_operands(Backend backend, Operation operation, list values):
         dtypes = [value.dtype for value in values[:operation.leading] if hasattr(value, "dtype")]
     for i in numbers:
         name = operation.operand_names[i]
-        values[i] = backend.adopt(number_beside(values[i], dtypes, operation.beside, name), name)
+        array, counted[i] = number_beside(values[i], dtypes, operation.beside, name)
+        values[i] = backend.adopt(array, name)
     return tuple(values)
 
 
@@ -172,7 +176,8 @@ cdef inline int scalar_kind(value) except -1:
 
 
 cdef Plan plan_for(
-    Backend backend, Request request, tuple operands, tuple conjugated, tuple outs, alpha, beta
+    Backend backend, Request request, tuple operands, dict counted, tuple conjugated, tuple outs,
+    alpha, beta,
 ):
     cdef Key key
     cdef Py_ssize_t i
@@ -186,6 +191,9 @@ cdef Plan plan_for(
     for i in range(len(conjugated)):
         if conjugated[i] is True:
             add_word(&key, -1 - i)
+    if counted:
+        for i, dtype in counted.items():
+            add_word(&key, -(i + 1 << 32) - dtype.num)
     cdef tuple signature = backend.sign(&key, operands, outs, alpha, beta)
     owner = (request, signature) if signature else request
     plan = None if signature is None else find_plan(&key, owner)
@@ -193,8 +201,11 @@ cdef Plan plan_for(
         return <Plan>plan
 
     cdef Operation operation = request.operation
+    dtypes = [None if operand is None else operand.dtype for operand in operands]
+    for i in counted or ():
+        dtypes[i] = counted[i]
     call = tuple.__new__(Call, (
-        operation.operand_names, operands, conjugated or (False,) * len(operands),
+        operation.operand_names, operands, tuple(dtypes), conjugated or (False,) * len(operands),
         operation.result_names, operation.out_names, outs, alpha, beta,
     ))
     plan = <Plan?>backend.plan(operation.describe(call, *request.options), call)
@@ -208,18 +219,19 @@ cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
     cdef Backend backend = numpy_backend
     cdef tuple targets = outs, conjugated = ()
     cdef list values
+    cdef dict counted = None
     plans = explaining.pop(get_ident(), None) if explaining else None
     if not (all_plain(operands, request.operation.required) and all_plain(outs, None)):
         values = [(<Conjugate>v).array if type(v) is Conjugate else v for v in operands]
         conjugated = tuple([type(v) is Conjugate and (<Conjugate>v).conjugated for v in operands])
-        backend = choose_backend(values)
-        operands = adopt_operands(backend, request.operation, values)
+        backend, counted = choose_backend(values), {}
+        operands = adopt_operands(backend, request.operation, values, counted)
         targets = adopt_outs(backend, request.operation, outs)
     if not are_defaults(alpha, beta):
         alpha = alpha if type(alpha) is float else as_scalar(alpha, "alpha")
         beta = beta if type(beta) is float else as_scalar(beta, "beta")
 
-    cdef Plan plan = plan_for(backend, request, operands, conjugated, targets, alpha, beta)
+    cdef Plan plan = plan_for(backend, request, operands, counted, conjugated, targets, alpha, beta)
     if plans is not None:
         plans.append(plan)
         return (None,) * len(outs)

@@ -2,7 +2,7 @@
 
 from .._activation import as_binary, as_functors
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
-from .._dtypes import floating
+from .._dtypes import as_in_numpy, in_formulas
 from .._elementwise import describe_elementwise
 
 from .arguments cimport backward, forward, needed, one_each, truth, whole
@@ -10,14 +10,16 @@ from .dispatch cimport Operation, Request, dispatch, request
 
 cdef tuple PAIR = ("x", "y"), FIRST = (*PAIR, "dout"), SECOND = (*FIRST, "ddx", "ddy")
 cdef object describe = describe_elementwise
-cdef Operation FORWARD = Operation(describe, PAIR, PAIR, ("out",))
-cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, floating)
-cdef Operation DOUBLE_GRAD = Operation(describe, SECOND, FIRST, DoubleGradients._fields, floating)
-cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), floating)
-cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), floating)
+cdef Operation FORWARD = Operation(describe, PAIR, PAIR, ("out",), as_in_numpy)
+cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, in_formulas)
+cdef Operation DOUBLE_GRAD = Operation(
+    describe, SECOND, FIRST, DoubleGradients._fields, in_formulas
+)
+cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), in_formulas)
+cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), in_formulas)
 cdef Operation FUSED_GRAD = Operation(
     describe, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields,
-    floating,
+    in_formulas,
 )
 
 # Functors given by name, already parsed. Only valid ones get here, so there are few.
@@ -99,7 +101,7 @@ def fused_elemwise_activation(x, y, functors, *, axis=-1, save_intermediate=Fals
     Parameters
     ----------
     x, y, axis
-        As in `elementwise`. Integers are converted to floating point.
+        As in `elementwise`. Integers are converted to in_formulas point.
     functors : pair
         ``(unary, binary)`` gives ``unary(binary(x, y))``, and ``(binary, unary)`` gives
         ``binary(x, unary(y))``. A unary is a name or an `Activation`.

@@ -4,25 +4,18 @@ import numpy as np
 
 from .._activation import as_activation
 from .._derivatives import LayerGradients
-from .._dtypes import as_scalar, product_dtypes
+from .._dtypes import as_scalar
 from .._fused_matmul import Arrangement, describe_layer, describe_layer_grad
 
 from .arguments cimport as_dtype, backward, forward, integers, needed, one_each, truth
 from .dispatch cimport Operation, dispatch, request
 
-
-def of_product(*dtypes):
-    return product_dtypes(dtypes)[0]
-
-
 cdef tuple PAIR = ("x", "y"), OPERANDS = (*PAIR, "bias", "residual", "alpha", "out_scale")
-cdef Operation LAYER = Operation(describe_layer, OPERANDS, PAIR, ("out",), of_product)
-cdef Operation SAVING = Operation(
-    describe_layer, OPERANDS, PAIR, ("result", "intermediate"), of_product
-)
+cdef Operation LAYER = Operation(describe_layer, OPERANDS, PAIR, ("out",))
+cdef Operation SAVING = Operation(describe_layer, OPERANDS, PAIR, ("result", "intermediate"))
 cdef Operation GRAD = Operation(
     describe_layer_grad, (*OPERANDS, "dout", "result", "intermediate"), (*PAIR, "dout"),
-    LayerGradients._fields, of_product,
+    LayerGradients._fields,
 )
 
 
@@ -46,7 +39,12 @@ cdef object arrange(
 
 
 cdef inline bint is_array(value) except -1:
-    return type(value) is not int and type(value) is not float and np.ndim(value) > 0
+    """Another back end's 0-D array is one too: reading its value would have to wait for it."""
+    if type(value) is int or type(value) is float:
+        return False
+    if hasattr(value, "shape") and not isinstance(value, (np.ndarray, np.generic)):
+        return True
+    return np.ndim(value) > 0
 
 
 cdef tuple scales(alpha, out_scale):

@@ -167,7 +167,7 @@ cdef bint packing_is_idle(const Route* route, const Contraction* contraction) no
         if route.dimensions[index] != contraction.axes[index].role:
             return False
     return (
-        contraction.rank > 0 and contraction.axes[0].role != BATCH
+        contraction.rank > 0 and contraction.axes[0].role != BATCH and not route.widens
         and <double>route.totals[M] * route.totals[N] * route.totals[K] < SMALL_PRODUCT
     )
 
@@ -193,7 +193,7 @@ cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_
                     continue
                 if missed < best_missed or route.cycles < best.cycles:
                     best[0], best_missed, best_mirrored = route, missed, mirrored
-                if preferred_packs < 0 and not route.widens and packing_is_idle(&route, contraction):
+                if preferred_packs < 0 and packing_is_idle(&route, contraction):
                     break
         mirror(contraction)
     if best_mirrored:

@@ -129,6 +129,15 @@ def test_the_heuristic_starts_from_a_vector(vector_at):
     assert pb.explain(pb.multi_dot, arrays).operations == 2 * 699 * 900
 
 
+@pytest.mark.cpu_only
+def test_shared_runs_go_first_and_empty_chains_cost_nothing():
+    arrays = [np.ones((50, 4, 4)), *[np.eye(4)] * 600]
+    assert pb.explain(pb.multi_dot, arrays).operations == 2 * 64 * (599 + 50)
+    assert_array_equal(pb.multi_dot(arrays), arrays[0])
+    arrays[0] = arrays[0][:0]
+    assert pb.explain(pb.multi_dot_grad, arrays[:9], arrays[0]).operations == 0
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 @pytest.mark.parametrize(
     "shapes",

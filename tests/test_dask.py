@@ -120,6 +120,15 @@ def test_nothing_is_computed_until_asked_and_no_task_takes_a_whole_axis():
     assert "blocks: 1, each the sum of 64" in str(pb.explain(pb.matmul_grad, x, np.eye(3), x))
 
 
+def test_numpy_operands_are_not_copied_and_scales_may_be_lazy():
+    wide = np.broadcast_to(1.0, (2000, 10**10))
+    assert pb.matmul(da.ones((4, 2000), chunks=1000), wide).shape == (4, 10**10)
+    x = da.full((2, 2), 4.0)
+    assert (pb.fused_matmul(x, np.eye(2), out_scale=1 / x.max()).compute() == 1).all()
+    with pytest.raises(TypeError, match="alpha is of type Array; expected a single number"):
+        pb.matmul(x, x, alpha=x.max())
+
+
 def test_tasks_share_the_threads(monkeypatch):
     seen = []
 

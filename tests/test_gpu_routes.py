@@ -114,6 +114,9 @@ def test_narrow_types_on_each_route(gpu, name):
         pb.matmul(x.astype("i1"), y.astype("i1").T), (x @ y.T).astype("i4"), strict=True
     )
     assert_array_equal(pb.matmul(x << 40, y.T << 15), (x << 40) @ (y.T << 15), strict=True)
+    for options in ({"alpha": -2}, {"alpha": 0.5}, {"out_dtype": "f8"}):
+        found = pb.matmul(x.astype("i1"), y.astype("i1").T, **options)
+        assert_array_equal(found, options.get("alpha", 1) * (x @ y.T))
     for half in (np.float16, ml_dtypes.bfloat16):
         found = pb.matmul((x // 32).astype(half), (y // 32).astype(half).T)
         assert_array_equal(found, ((x // 32) @ (y // 32).T).astype("f4").astype(half), strict=True)

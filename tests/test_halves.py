@@ -150,6 +150,16 @@ def test_loops_stay_inside_their_arrays(instruction_set, half):
             assert_array_equal(pb.elementwise(out, y, "subtract", out=out), wanted)
 
 
+def test_python_numbers_and_saved_results_lose_nothing():
+    row = np.array([1, 2], np.float16)
+    assert pb.fused_matmul(row, row, bias=69995.0, out_scale=0.001) == np.float16(70)
+    assert pb.matmul_grad(row, row, 1e5, alpha=1e-3).dx.tolist() == [100, 200]
+    assert_array_equal(pb.einsum(",i,i", 1e-8, 1e4 * row, 1e4 * row), np.float16(5), strict=True)
+    arguments = [np.float16(value) for value in (12, 0, 2**-10)]
+    slope = pb.fused_elemwise_activation_grad(*arguments, ("exp", "add"), result=np.float16("inf"))
+    assert slope.dx == np.float16(np.exp(12) / 1024)
+
+
 def test_known_hard_values():
     ones = np.ones((1024, 2), bfloat16)
     assert pb.matmul(ones[:, 0], ones[:, 1]) == 1024

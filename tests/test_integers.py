@@ -202,6 +202,22 @@ def test_a_quantised_layer(threads, m, n, k):
     assert_allclose(dbias, (dout * rows * (inner > 0)).sum(0), atol=1e-5 * m**0.5)
 
 
+def test_integer_layers_keep_signs_and_never_wrap_on_the_way():
+    three, four, large = (np.array([[value]], np.uint32) for value in (3, 4, 2**30))
+    assert pb.fused_matmul(three, four, out_scale=-1, out_dtype="i1") == -12
+    assert pb.matmul(three, four, alpha=-1, beta=1, out=np.array([[-5]])) == -17
+    assert pb.fused_matmul(large.astype("i4"), four.astype("i4"), out_dtype="i4") == 2**31 - 1
+    a = np.array([100, 100], np.int8)
+    for scale in ("alpha", "out_scale"):
+        assert pb.fused_matmul(a, a, out_dtype="i1", **{scale: 2**62}) == 127
+        with pytest.raises(OverflowError):
+            pb.fused_matmul(a, a, **{scale: 2**62})
+    both = pb.fused_matmul(a, a, alpha=2**20, bias=2**40, out_dtype="i8", save_intermediate=True)
+    assert both == (20000 * 2**20 + 2**40,) * 2
+    assert pb.fused_matmul(a > 0, a > 0, out_dtype="i4", save_intermediate=True) == (2, 2)
+    assert pb.elementwise([2**53 + 1], [-(2**53)], "add", out=np.zeros(1)) == 1
+
+
 def test_an_integer_epilogue_stays_exact():
     x, y = whole((40, 9), "i1", 1), whole((9, 21), "i1", 2)
     product, bias = x.astype("i8") @ y, whole(21, "i4", 3, bits=30)

@@ -70,11 +70,20 @@ template <class T> T scaled(const Scalar& factor, T value) {
     else return factor.whole * value;
 }
 
+// Integers are summed without a sign, so that they may wrap.
+template <class T> auto with_sign(T sum) {
+    if constexpr (SIGNED && is_same<T, unsigned>) return int(sum);
+    else if constexpr (SIGNED && is_same<T, unsigned long long>) return (long long)sum;
+    else return sum;
+}
+
 // alpha * value + beta * old, as the array holds it.
 template <int I, class T, class Type> Type finish(const Arguments& given, T sum, Type old) {
     using Self = Array<I>;
-    auto value = convert<typename Self::Scaled>(sum);
+    auto value = convert<typename Self::Scaled>(with_sign(sum));
     if constexpr (Self::scales) value = scaled(given.alpha, value);
+    if constexpr (Self::checked && is_real<decltype(value)>)
+        if (fabs(value) >= 0x1p53) *given.overflowed = 1;  // beta could bring it back, rounded
     if constexpr (Self::keeps_real_part) value.im = 0;
     if constexpr (Self::accumulates)
         value = value + scaled(given.beta, convert<typename Self::Scaled>(old));

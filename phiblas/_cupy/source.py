@@ -125,6 +125,7 @@ def kernel_source(
 ) -> str:
     """`fixed` has the fields of the geometry that the compiler may take as constants."""
     constants = {**constants, "ARRAYS": len(work.arrays), "PARAMETERS": len(parameters_of(work))}
+    constants["SIGNED"] = work.dtype.kind == "i"
     value, total = _value_type(work), _TYPES[work.total_dtype.name]
     if not wide_sums or (is_integer(work.dtype) and value != "int"):
         total = value

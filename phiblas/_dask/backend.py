@@ -3,6 +3,7 @@
 from math import isnan
 from typing import Any
 
+import dask
 import dask.array as da
 
 from .._dtypes import check_dtype
@@ -19,7 +20,9 @@ class DaskBackend(Backend):
         if not isinstance(value, da.Array):
             array = adopt(value, name)
             check_dtype(array.dtype, name)
-            return da.from_array(array, chunks=-1, asarray=False)
+            # from_array would copy it, expanding any broadcast axis.
+            block, meta = dask.delayed(array, traverse=False), da.utils.meta_from_array(array)
+            return da.from_delayed(block, array.shape, meta=meta)
         adopt(value._meta, name)  # which refuses masked and sparse blocks now, not on a worker
         if any(map(isnan, value.shape)):
             raise ValueError(
