@@ -14,6 +14,8 @@ from .suite.libraries import Call, by_hand, expected, phiblas_calls
 from .tables import microseconds, print_header, print_row
 from .worker import BLAS_SPIN_SECONDS, is_right, median_seconds
 
+da.Array.mT = property(lambda array: array.swapaxes(-1, -2))  # the cases are written with it
+
 CHUNK_BYTES = 16 * 2**20
 FAMILIES = {
     "stacks (target: 2)": [

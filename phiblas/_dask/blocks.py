@@ -3,6 +3,9 @@
 from math import prod
 from typing import Any
 
+import numpy as np
+from dask.core import flatten
+
 from .._native.dispatch import run_program
 from .._native.threads import get_num_threads, limit_threads
 from .._program import Array, Program, Result, View, outputs_of, replace_views
@@ -17,10 +20,12 @@ class BlockStep:
         labels: list[tuple[int | None, ...]],
         out_labels: tuple[int | None, ...],
         alpha: complex,
-        tasks: int,
+        points: int,
     ) -> None:
-        """An axis of length 1 has no label. `tasks` may run at once, and share the threads."""
-        self.program, self.alpha, self.tasks = program, alpha, tasks
+        """An axis of length 1 has no label. A block gets its share of the threads, out of
+        the `points` of all that may run at once.
+        """
+        self.program, self.alpha, self.points = program, alpha, points
         self.labels, self.out_labels = labels, out_labels
 
     def __call__(self, *arguments: Any) -> Array:
@@ -42,8 +47,17 @@ class BlockStep:
         shape = tuple([sizes[label] for label in self.out_labels])
         assert result is not None and prod(shape) == prod(outputs_of(step)[0].shape)
         program = self.program._replace(results=(Result(shape, *result[1:]),), steps=(step,))
-        with limit_threads(max(get_num_threads() // self.tasks, 1)):
+        threads = round(get_num_threads() * prod(sizes.values()) / self.points)
+        with limit_threads(max(threads, 1)):
             return run_program(program, blocks, alpha=self.alpha)[0]
+
+
+def add_blocks(blocks: Any, axis: tuple[int, ...], keepdims: bool, **_: Any) -> Array:
+    """One node of a tree of sums. Unlike Dask's own sum, it does not join the blocks first."""
+    total, *others = flatten(blocks, list) if isinstance(blocks, list) else [blocks]
+    for index, block in enumerate(others):
+        total = np.add(total, block, out=total if index else None)
+    return total if keepdims else total.squeeze(axis)
 
 
 def _unwrapped(argument: Any) -> Array:

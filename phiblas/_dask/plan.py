@@ -30,7 +30,7 @@ from .._program import (
     views_of,
 )
 from .._report import Names, format_product
-from .blocks import BlockStep
+from .blocks import BlockStep, add_blocks
 
 Labels = tuple[int | None, ...]  # None for an axis of length 1
 
@@ -114,6 +114,7 @@ class DaskPlan(Plan):
         out, *views = views_of(step)
         shape = result.shape if _long(result.shape) == _long(out.shape) else out.shape
         if has_no_terms(step):
+            meta = np.empty_like(meta, result.dtype)
             if 0 in result.shape:
                 return da.zeros_like(meta, dtype=result.dtype, shape=result.shape, chunks=-1)
             chunks = self._chunks_of(_labels(shape, out))
@@ -135,7 +136,15 @@ class DaskPlan(Plan):
         is_exact &= all(array.itemsize == 1 for array, _ in inputs.values())
         unrounded = Result(shape, INT64 if is_exact else self.program.dtype)
         parts = self._by_blocks(step, inputs, labels, across, unrounded, 1, meta, is_exact)
-        total = parts.sum(tuple(range(len(labels), parts.ndim)), dtype=unrounded.dtype)
+        total = da.reduction(
+            parts,
+            add_blocks,
+            add_blocks,
+            tuple(range(len(labels), parts.ndim)),
+            dtype=unrounded.dtype,
+            concatenate=False,
+            meta=parts._meta,
+        )
         summed = View(-1, out.shape, out.labels, False, False)
         inputs = {-1: (total, summed)}
         if isinstance(step, Contract) and alpha != 1:
@@ -181,11 +190,11 @@ class DaskPlan(Plan):
             (replace_views(step, renumbered),),
             by_ufunc=self.program.by_ufunc,
         )
-        every = [label for label in (*labels, *across) if label is not None]
-        results = sum(map(bool, self.program.results))
-        tasks = results * prod([len(self.chunks[label]) for label in every])
+        every = {label for _, own in arguments for label in own if label is not None}
+        points = prod([sum(self.chunks[label]) for label in every])
+        points *= sum(map(bool, self.program.results))
         function = BlockStep(
-            program, [own for _, own in arguments], (*labels, *[None] * len(across)), alpha, tasks
+            program, [own for _, own in arguments], (*labels, *[None] * len(across)), alpha, points
         )
 
         def indices(own: Labels, owner: str) -> tuple[str, ...]:
@@ -204,7 +213,7 @@ class DaskPlan(Plan):
             new_axes={index: 1 for index in out_indices if index.startswith("out")},
             adjust_chunks={str(label): 1 for label in across},
             align_arrays=False,
-            meta=da.utils.meta_from_array(meta, len(out_indices), result.dtype),
+            meta=np.empty_like(meta, result.dtype, shape=(0,) * len(out_indices)),
         )
 
     def _run_diagonal(
