@@ -3,17 +3,14 @@
 from math import prod
 
 from .._program import MapReduce, extents_of, outputs_of, replace_views, views_of
-from .slices import Slices
+from .slices import Slices, has_room_for_totals
 
 cimport cython
 
 from .contraction cimport ceiling
 from .sequence cimport Sequence
 from .threads cimport get_num_threads
-from .tuning cimport (
-    LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, LONGEST_TOTALS_BYTES, SHARED_WEIGHT,
-    TEMPORARY_BYTES,
-)
+from .tuning cimport LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, SHARED_WEIGHT, TEMPORARY_BYTES
 
 
 cdef dict choose_blocks(dict sizes, Py_ssize_t room, Py_ssize_t threads):
@@ -164,7 +161,7 @@ cdef class Cutter:
         large = [
             out for step in during for out in outputs_of(step)
             if blocks.keys() - extents_of(out).keys()
-            and prod(out.shape) * self.program.dtype.itemsize > LONGEST_TOTALS_BYTES
+            and not has_room_for_totals(out, self.program.dtype)
         ]
         narrow = [
             out for out in large if self.layouts[out.slot].dtype.itemsize < 4
@@ -196,5 +193,6 @@ cdef Runner plan_with_temporaries(program, slots, alpha, beta):
     cdef Cutter cutter = Cutter(program, slots, alpha, beta)
     held = {slot: cutter.bytes_of(view) for slot, view in cutter.temporaries.items()}
     items = cutter.items(program.steps, None)
-    bases = {slot: base for slot, (base, _) in slots.offsets.items()}
-    return Sequence(items, program.dtype, cutter.layouts, held, slots.offsets, bases, alpha, beta)
+    return Sequence(
+        items, program.dtype, cutter.layouts, held, slots.windows, slots.offsets, alpha, beta
+    )

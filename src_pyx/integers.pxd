@@ -1,4 +1,4 @@
-from .contraction cimport Contraction
+from .contraction cimport Contraction, Route
 
 
-cdef void use_integer_kernels(Contraction* contraction) noexcept nogil
+cdef int route_exactly(Route* route, Contraction* contraction, Py_ssize_t scratch_limit) except -1

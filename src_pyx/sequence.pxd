@@ -26,6 +26,6 @@ cdef class Sequence(Runner):
     cdef double cycles
     cdef bint uses_blas
 
-    cdef int find_places(self, list uses, dict held, dict windows) except -1
+    cdef int find_places(self, list uses, dict held, dict bases, dict offsets) except -1
     cdef void place(self, char** data, char* scratch) noexcept nogil
     cdef void run_on_thread(self, Job job, char* scratch) noexcept nogil

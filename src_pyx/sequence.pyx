@@ -40,21 +40,21 @@ cdef list in_stages(items, dict bases, adding, beta, int most):
 @cython.final
 cdef class Sequence(Runner):
     def __init__(
-        self, items, dtype, list layouts, dict held, dict windows, dict bases, alpha, beta,
+        self, items, dtype, list layouts, dict held, dict windows, dict offsets, alpha, beta,
         adding=(), bint alone=False,
     ):
         """An item is a step, or a Runner that lists its `slots`.
 
-        `held` has the bytes of each slot that needs scratch memory, and `windows` the base and
-        the offset of each that must be found in another. `bases` has every window's base. Steps
-        add to the slots in `adding`.
+        `held` has the bytes of each slot that needs scratch memory, and `offsets` those from its
+        base to each window that is yet to be found. Steps add to the slots in `adding`.
         """
+        bases = {slot: window.base.slot for slot, window in windows.items()}
         stages = in_stages(items, bases, adding, beta, 1 if dtype.kind in "iu" else STEPS_TOGETHER)
         self.stages = <Stage*>PyMem_Malloc(len(stages) * sizeof(Stage))
-        self.places = <Place*>PyMem_Malloc((len(held) + len(windows)) * sizeof(Place))
+        self.places = <Place*>PyMem_Malloc((len(held) + len(offsets)) * sizeof(Place))
         if self.stages == NULL or self.places == NULL:
             raise MemoryError
-        self.find_places([slots for _, _, slots in stages], held, windows)
+        self.find_places([slots for _, _, slots in stages], held, bases, offsets)
         self.runners = []
         cdef const Schedule* schedule = NULL
         for runner, takes_one, _ in stages:
@@ -76,9 +76,9 @@ cdef class Sequence(Runner):
         PyMem_Free(self.places)
         PyMem_Free(self.stages)
 
-    cdef int find_places(self, list uses, dict held, dict windows) except -1:
+    cdef int find_places(self, list uses, dict held, dict bases, dict offsets) except -1:
         """A temporary takes over the memory of one that no later stage uses."""
-        uses = [{windows[s][0] if s in windows else s for s in own} & held.keys() for own in uses]
+        uses = [{bases.get(slot, slot) for slot in own} & held.keys() for own in uses]
         cdef dict last = {slot: stage for stage, slots in enumerate(uses) for slot in slots}
         cdef dict buffers = {}
         cdef list sizes = [], free = []
@@ -93,15 +93,15 @@ cdef class Sequence(Runner):
             free += [buffers[slot] for slot in sorted(slots) if last[slot] == stage]
         if sum(sizes) >= 2 ** 60:
             raise MemoryError(f"the intermediates need {sum(sizes):.1e} bytes")
-        offsets = []
+        starts = []
         for size in sizes:
-            offsets.append(self.own_bytes)
+            starts.append(self.own_bytes)
             self.own_bytes += (ceiling(size, CACHE_LINE) | 1) * CACHE_LINE
         for slot, buffer in buffers.items():
-            self.places[self.place_count] = Place(slot, -1, offsets[buffer])
+            self.places[self.place_count] = Place(slot, -1, starts[buffer])
             self.place_count += 1
-        for slot, (base, offset) in windows.items():
-            self.places[self.place_count] = Place(slot, base, offset)
+        for slot, offset in offsets.items():
+            self.places[self.place_count] = Place(slot, bases[slot], offset)
             self.place_count += 1
         return 0
 

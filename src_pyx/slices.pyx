@@ -50,6 +50,10 @@ cdef struct Round:
     Py_ssize_t claimed
 
 
+def has_room_for_totals(out, dtype):
+    return prod(out.shape) * dtype.itemsize <= LONGEST_TOTALS_BYTES
+
+
 cdef object shortened(view, dict sizes):
     shape = [n if n == 1 else sizes.get(label, n) for label, n in zip(view.labels, view.shape)]
     return view._replace(shape=tuple(shape))
@@ -96,10 +100,8 @@ cdef class Slices(Runner):
             inner[slot], held[slot] = dense_layout(dtype, shape), prod(shape) * dtype.itemsize
         for slot, window in windows.items():
             if window.base.slot in local:
-                inner[slot], offset = window_in(inner[window.base.slot], window)
-                offsets[slot] = (window.base.slot, offset)
+                inner[slot], offsets[slot] = window_in(inner[window.base.slot], window)
         self.slots = views.keys() - held.keys() - offsets.keys()
-        bases = {slot: window.base.slot for slot, window in windows.items()}
         outs = [out for step in steps for out in outputs_of(step)]
         summed = [out for out in outs if blocks.keys() - extents_of(out).keys()]
         totalled = self.plan_totals(summed, dtype, inner)
@@ -120,7 +122,7 @@ cdef class Slices(Runner):
         self.alone = len(totalled) == len(summed) and 2 * self.count > get_num_threads()
         while True:
             self.sequences = [
-                Sequence(own, dtype, inner, held, offsets, bases, alpha, beta, adding, self.alone)
+                Sequence(own, dtype, inner, held, windows, offsets, alpha, beta, adding, self.alone)
                 for own in shapes
             ]
             if not self.alone or (<Sequence>self.sequences[0]).cycles <= 2.0 * CYCLES_PER_WAVE:
@@ -143,15 +145,14 @@ cdef class Slices(Runner):
         totalled, totals = [], []
         self.totals_stop = self.totals_start = padded(self.slot_count * sizeof(char*))
         for out in summed:
-            size = prod(out.shape)
-            if size * dtype.itemsize > LONGEST_TOTALS_BYTES:
+            if not has_room_for_totals(out, dtype):
                 inner[out.slot] = inner[out.slot]._replace(accumulates=True)
                 continue
-            kept = wide if is_long and size * wide.itemsize <= LONGEST_TOTALS_BYTES else dtype
+            kept = wide if is_long and has_room_for_totals(out, wide) else dtype
             inner[out.slot] = dense_layout(kept, out.shape, True)
             totalled.append(out)
             totals.append((out.slot, self.totals_stop))
-            self.totals_stop += padded(size * kept.itemsize)
+            self.totals_stop += padded(prod(out.shape) * kept.itemsize)
         self.totals = table(totals, 2)
         return totalled
 

@@ -7,7 +7,7 @@ cdef class Slots:
     cdef readonly list reshaped  # operands that are copied to be reshaped
     cdef readonly list staged    # results that reach their out through a copy
     cdef readonly list zeroed    # results of which the steps write only a diagonal
-    # By slot: views, windows, and for each window its base and its offset in bytes
+    # By slot: views, windows, and each window's offset in bytes from its base
     cdef readonly dict temporaries, windows, offsets
 
     cdef object result_layout(

@@ -96,8 +96,8 @@ cdef class Slots:
                 layout = Layout(operands[slot].dtype, strides, aligned, False, False, False)
             self.layouts[slot] = layout
         for slot, window in self.windows.items():
-            self.layouts[slot], offset = window_in(self.layouts[window.base.slot], window)
-            self.offsets[slot] = (window.base.slot, offset)
+            base = self.layouts[window.base.slot]
+            self.layouts[slot], self.offsets[slot] = window_in(base, window)
 
     cdef object result_layout(
         self, program, call, Py_ssize_t index, tuple shape, Py_ssize_t overlaps

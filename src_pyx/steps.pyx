@@ -14,10 +14,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs
 
 from .dispatch cimport are_defaults
-from .integers cimport use_integer_kernels
+from .integers cimport route_exactly
 from .lowering cimport lower_contract, lower_map_reduce
 from .nest cimport Job, Nest
-from .routing cimport choose_route
 from .schedule cimport execute, plan_schedule
 from .summary cimport summarise_nest, summarise_sweep
 from .sweep cimport Sweep
@@ -135,8 +134,7 @@ cdef class Steps(Runner):
         nest.contraction.unusual_scalars = scalar_class(alpha) == UNUSUAL or (
             nest.contraction.accumulates and scalar_class(beta) == UNUSUAL
         )
-        use_integer_kernels(&nest.contraction)
-        choose_route(&nest.route, &nest.contraction, limit)
+        route_exactly(&nest.route, &nest.contraction, limit)
         self.schedule.nest_count += 1
         return 0
 

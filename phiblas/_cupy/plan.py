@@ -29,7 +29,8 @@ class GpuPlan(Plan):
             view = slots.temporaries.get(slot)
             scratch.take(prod(view.shape) * program.dtype.itemsize if view else 0)
         alignments = self._alignments(call)
-        for slot, (base, offset) in slots.offsets.items():
+        places = {w.slot: (w.base.slot, slots.offsets[w.slot]) for w in program.windows}
+        for slot, (base, offset) in places.items():
             alignments[slot] = alignment(alignments.get(base, VECTOR_BYTES) | offset)
         router = Router(program.dtype, slots.layouts, alignments, call.alpha, call.beta, scratch)
         self.steps = [launch for step in program.steps for launch in router.plan(step)]
@@ -37,9 +38,7 @@ class GpuPlan(Plan):
         self.checked = [a.dtype for step in self.steps for a in step.work.outputs if a.checked]
 
         # A temporary lives from the first launch that uses it to the last.
-        windows = [
-            {s: slots.offsets[s] for s in step.slots if s in slots.offsets} for step in self.steps
-        ]
+        windows = [{s: places[s] for s in step.slots if s in places} for step in self.steps]
         uses = [
             self.sizes.keys() & {own[slot][0] if slot in own else slot for slot in step.slots}
             for step, own in zip(self.steps, windows, strict=True)

@@ -8,7 +8,7 @@ class Slots:
     staged: list[int]
     zeroed: list[int]
     temporaries: dict[int, View]
-    offsets: dict[int, tuple[int, int]]
+    offsets: dict[int, int]
     def __init__(self, program: Program, call: Call) -> None: ...
 
 def check_out(out: Any, name: str) -> None: ...
