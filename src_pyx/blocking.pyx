@@ -259,9 +259,10 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
         route.kernel == GEMV and not a_runs_along_k(route, contraction)
         and depth >= TERMS_IN_REGISTER
     )
+    # A streamed b has c updated so often that threads must not share its cache lines.
+    cdef bint streams = streams_b(route, contraction) and depth >= threads * TERMS_IN_REGISTER // 2
     if (
-        repays
-        and not shares_evenly(blocks, threads)
+        (streams and route.totals[BATCH] == 1 or repays and not shares_evenly(blocks, threads))
         and blocks * block_elements(route, contraction, C) <= SPLIT_SUM_ELEMENTS
     ):
         while not shares_evenly(sums, threads) and (
