@@ -131,11 +131,11 @@ cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
     return described.operand.aligned
 
 
-cdef bint formulas_take_halves(const Sweep* sweep, int stream) noexcept nogil:
+cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
     """Whether all that touch this array's register can, and none reads a rounded value."""
     cdef const Stream* own = sweep.streams + stream
     cdef Format format = own.operand.format
-    cdef const Instruction* instruction
+    cdef Instruction* instruction
     cdef int i
     for i in range(sweep.inputs, sweep.stream_count):
         if i != stream and sweep.streams[i].register == own.register:
