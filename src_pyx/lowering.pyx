@@ -9,9 +9,10 @@ from .contraction cimport (
     A, B, BATCH, C, K, M, MOST_ARRAYS, MOST_AXES, MOST_PAIRS, N, Axis, Operand, magnitude,
     operand_count, side_of,
 )
-from .conversion cimport Format, format_of, is_whole, native
+from .conversion cimport Format, element_bytes, format_of, is_whole, native
 from .kernel_set cimport FROM_FLOATS, WRAPS
 from .sweep cimport Stream
+from .tuning cimport USES_TO_SPLIT
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows
 
@@ -141,6 +142,18 @@ cdef double count_points(const Space* space, out) except -1:
     return points
 
 
+cdef bint parts_fold_cheaply(const Space* space, int operand, int element) noexcept nogil:
+    """Whether a complex operand runs along its own axes, or is used often enough to be packed."""
+    cdef int own = 1 << C | 1 << side_of(operand), other = 7 ^ own | 1 << C, index
+    cdef double uses = 1
+    for index in range(space.rank):
+        if space.sides[index] == own and space.axes[index].strides[operand] == element:
+            return True
+        if space.sides[index] == other:
+            uses *= space.axes[index].size
+    return uses >= USES_TO_SPLIT
+
+
 cdef void split_complex_numbers(Contraction* contraction, Space* space) noexcept nogil:
     """Make a real contraction of one with a real side, or of which only the real part is kept.
 
@@ -162,7 +175,10 @@ cdef void split_complex_numbers(Contraction* contraction, Space* space) noexcept
             return
         sides = 0 if has_real_side else 1 << A | 1 << B
     elif has_real_side and complexes[A] + complexes[B] == contraction.pairs and not conjugates:
-        sides = 1 << C | 1 << (A if complexes[A] else B)
+        operand = A if complexes[A] else B
+        if not parts_fold_cheaply(space, operand, element_bytes(operands[operand].format)):
+            return
+        sides = 1 << C | 1 << operand
     else:
         return
 

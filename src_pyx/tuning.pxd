@@ -58,5 +58,6 @@ cdef enum:
     PACKED_BYTES_PER_CYCLE = 11
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
     SCANNED_PRODUCTS = 500000     # from which integers are scanned for a bound
+    USES_TO_SPLIT = 24            # of each complex number, to repay packing its parts apart
     SCANNED_REUSE = 24
     SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing
