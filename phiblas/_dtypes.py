@@ -146,7 +146,8 @@ def in_formulas(value: complex, dtypes: Sequence[DType]) -> Beside:
 def in_products(value: complex, dtypes: Sequence[DType]) -> Beside:
     dtype, working = product_dtypes(dtypes, scalar_kind(value).replace("b", "i"))
     if is_integer(dtype):
-        return Beside(promote(*dtypes), working)
+        counted = promote(*dtypes)
+        return Beside(np.dtype(np.int8) if counted.kind == "b" else counted, working)
     return Beside(dtype, working)
 
 

@@ -93,6 +93,7 @@ def test_result_types():
     assert pb.einsum("i,i,", *np.ones((2, 3), "f4"), 0.5).dtype == np.float32
     assert pb.einsum("ij->j", small[:1]).dtype == np.int32
     assert pb.einsum(",ij,ij", 2.5, small, small).dtype == pb.tensordot(2.5, small, 0).dtype == "f4"
+    assert pb.einsum(",i->", 3, [True, True]) == 6
     assert pb.einsum(",ij,ij", 300, small, small) == 300 * 600 * 127**2
     assert pb.einsum("ij,i->i", np.ones((2, 0)), [np.inf, 1]).tolist() == [0, 0]
     assert pb.einsum("i->", np.ones(5000, np.float16)) == 5000
