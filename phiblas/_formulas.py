@@ -3,13 +3,16 @@
 A formula is a Python expression in z, or in x and y, and in the names of its parameters and of
 its `where` clauses. It may use arithmetic, comparisons, `a if test else b`, and these functions:
 
-    abs, sqrt, exp, tanh, log, pow
+    abs, sqrt, exp, tanh, log
+    pow(a, b)                     NaN if either is
     larger(a, b), smaller(a, b)   b if either is NaN
     product(a, b)                 a * b, but 0 where b is 0, even if a is infinite
     decay(a)                      exp(-a), for a >= 0
+    decay_top(a), decay_bottom(a) the same as a fraction, which is cheaper if one divides anyway
     logistic(a)                   1 / (1 + exp(-a))
     log1p(a)                      for a from 0 to 1
-    normal_tail(a)                exp(a * a / 2) * erfc(a / sqrt(2)) / 2, for a from 0 to 40
+    tail_polynomial(a)            over tail_divisor_polynomial(a), for a from 0 to 40, it is
+                                  exp(a * a / 2) * erfc(a / sqrt(2)) / 2
 
 The build reads this file on its own, so it imports nothing from the package.
 """
@@ -32,6 +35,7 @@ class Formula:
         return all(len(derivative) < 2 for derivative in self.derivatives)
 
 
+HIGHEST_ORDER = 3
 FROM_VALUE = "value"  # the key of a unary's slope in terms of its value, which z then stands for
 
 
@@ -42,9 +46,9 @@ def _logistic(w: str) -> dict[str, str]:
     """
     return {
         "w": w,
-        "e": "decay(abs(w))",
-        "upper": "1 / (1 + e)",
-        "lower": "e * upper",
+        "inverse": "1 / (decay_top(abs(w)) + decay_bottom(abs(w)))",
+        "upper": "decay_bottom(abs(w)) * inverse",
+        "lower": "decay_top(abs(w)) * inverse",
         "s": "lower if w < 0 else upper",
         "s1": "lower * upper",
         "s2": "s1 * (1 - 2 * s)",
@@ -96,7 +100,8 @@ UNARIES = {
         _logistic("z"),
     ),
     "softplus": Formula(
-        {"": "larger(0, z) + log1p(e)", "z": "s", "zz": "s1", "zzz": "s2"}, _logistic("z")
+        {"": "larger(0, z) + log1p(decay(abs(z)))", "z": "logistic(z)", "zz": "s1", "zzz": "s2"},
+        _logistic("z"),
     ),
     "silu": Formula(
         {
@@ -129,16 +134,18 @@ UNARIES = {
     ),
     "gelu": Formula(
         {
-            "": "larger(0, z) - a * normal_tail(a) * e",
+            "": "larger(0, z) - a * tail_polynomial(a) * decay_top(h) / divisor",
             "z": "below if z < 0 else 1 - below",
             "zz": "(2 - a * a) * density",
             "zzz": "(a if z > 0 else -a) * (a * a - 4) * density",
         },
         {
-            "a": "smaller(40, abs(z))",  # from here on e is 0
-            "e": "decay(0.5 * a * a)",
-            "density": "0.3989422804014327 * e",
-            "below": "(normal_tail(a) - 0.3989422804014327 * a) * e",
+            "a": "smaller(40, abs(z))",  # from here on the decay is 0
+            "h": "0.5 * a * a",
+            "divisor": "decay_bottom(h) * tail_divisor_polynomial(a)",
+            "density": "0.3989422804014327 * decay(h)",
+            "gap": "tail_polynomial(a) - 0.3989422804014327 * a * tail_divisor_polynomial(a)",
+            "below": "gap * decay_top(h) / divisor",
         },
     ),
     "gelu_tanh": Formula(
@@ -208,7 +215,7 @@ BINARIES = {
     "minimum": _extremum("smaller", "x < y", "x > y"),
     "power": Formula(
         {
-            "": "pow(x, y) if x == x and y == y else x + y",
+            "": "pow(x, y)",
             "x": "0 if p1 == 0 else product(p1, y)",
             "y": "product(l, pow(x, y))",
             "xx": "product(p2, y * (y - 1))",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ._formulas import BINARIES, FORMULAS, FROM_VALUE
+from ._formulas import BINARIES, FORMULAS, FROM_VALUE, HIGHEST_ORDER
 from ._program import Contract, MapReduce, Node, Step, View, keep_outputs
 
 Value = int | None  # a register, or None for zero
@@ -31,6 +31,19 @@ class Graph:
             self.nodes.append(node)
         return len(self.views) + self.nodes.index(node)
 
+    def repeat(self, step: MapReduce) -> list[int]:
+        """Add the nodes of a step whose inputs come first here; return its registers' places."""
+        places = list(range(len(step.inputs)))
+        for function, parameters, derivative, sources in step.nodes:
+            own = [places[source] for source in sources]
+            places.append(self.apply(function, *own, parameters=parameters, derivative=derivative))
+        return places
+
+    def view_of(self, value: int) -> View | None:
+        """The input that this value is, if it is one."""
+        value = self._resolved(value)
+        return self.views[value] if value < len(self.views) else None
+
     def conjugate(self, value: int) -> int:
         if not self.is_complex:
             return value
@@ -51,7 +64,7 @@ class Graph:
         self, node: Node, derivative: str, arguments: Sequence[int], weight: int
     ) -> Value:
         formula = FORMULAS[node.function].derivatives.get(derivative)
-        if formula is None:
+        if formula is None and len(derivative) <= HIGHEST_ORDER:  # a higher one is only unknown
             return None
         if formula == "1":
             return weight
@@ -103,7 +116,7 @@ class Graph:
         name, parameters, derivative, sources = node
         if derivative:
             formula = FORMULAS[name]
-            expression = formula.derivatives[derivative]
+            expression = formula.derivatives.get(derivative, "")
             if derivative == "z" and (name, sources[0]) in self._values:
                 derivative, sources = FROM_VALUE, (self._values[name, sources[0]], sources[1])
             elif expression in ("x", "y"):

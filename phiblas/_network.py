@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress, count
 from math import prod
 from typing import NamedTuple
 
 from ._dtypes import arithmetic, floating, product_dtypes, promote
 from ._graph import Graph
 from ._program import Call, Contract, DType, Program, Step, View, dtypes_of, extents_of
+from ._pull_back import pull_back
 from ._results import Labelling, Results, wrong_shape
 
 Extents = dict[int, int]  # the sizes of the axes that are not of length 1, by label
@@ -20,129 +22,69 @@ class Network(NamedTuple):
     order: Callable[[list[Extents], Extents], Pairs]  # given those of the operands and the result
 
 
-class _Node(NamedTuple):
-    extents: Extents
-    parts: tuple[int, ...]  # none for an operand, one for a sum within it, two for a product
-
-
 class _Tree:
-    def __init__(self, call: Call, network: Network) -> None:
-        self.call, self.network = call, network
-        self.dtypes = list(dtypes_of(call).values())
-        self.views = {
-            slot: View(slot, *like[1:], call.conjugated[slot], False)
-            for slot, like in enumerate(network.operands)
-        }
-        self.nodes = [_Node(extents_of(view), ()) for view in self.views.values()]
+    """Lists the steps: first the sums within an operand, and then the products."""
+
+    def __init__(self, call: Call, network: Network, out: View, is_complex: bool) -> None:
         self.steps: list[Step] = []
-        self.temporaries = 0
-        self.is_empty = any(0 in like.shape for like in network.operands)  # so is each sum
-        self.is_complex = any(dtype.kind == "c" for dtype in self.dtypes[: len(self.nodes)])
-
-        kept = extents_of(View(0, *network.out[1:], False, False))
-        uses = Counter([label for node in self.nodes for label in node.extents] + list(kept))
-        tops = list(range(len(self.nodes)))
-        for index in range(len(tops)):
-            extents = self.nodes[index].extents
-            if len(tops) > 1 and any(uses[label] == 1 for label in extents):
-                shared = {label: size for label, size in extents.items() if uses[label] > 1}
-                tops[index] = self._add(shared, index)
-        self.order = tuple(network.order([self.nodes[top].extents for top in tops], kept))
-        for pair in self.order:
-            left, right = (self.nodes[tops[place]].extents for place in pair)
-            uses.subtract(left.keys() & right.keys())
-            merged = _merged(
-                *((left, right) if prod(left.values()) >= prod(right.values()) else (right, left))
-            )
-            extents = {label: size for label, size in merged.items() if uses[label] > 1}
-            tops.append(self._add(extents, tops[pair[0]], tops[pair[1]]))
+        self.is_complex, self.slots = is_complex, count(out.slot + 1)
+        tops = [
+            View(slot, *like[1:], call.conjugated[slot], False)
+            for slot, like in enumerate(network.operands)
+        ]
+        kept, extents = extents_of(out), list(map(extents_of, tops))
+        uses = Counter([label for own in extents for label in own] + list(kept))
+        for index, own in enumerate(extents):
+            if len(tops) > 1 and any(uses[label] == 1 for label in own):
+                extents[index] = {label: size for label, size in own.items() if uses[label] > 1}
+                tops[index] = self._sum(tops[index], self._temporary(extents[index]))
+        self.order = tuple(network.order(list(extents), kept))
+        for place, (i, j) in enumerate(self.order, 1):
+            uses.subtract(extents[i].keys() & extents[j].keys())
+            merged = _merged(*sorted([extents[i], extents[j]], key=lambda own: -prod(own.values())))
+            extents.append({label: size for label, size in merged.items() if uses[label] > 1})
+            tops.append(self._temporary(extents[-1]) if place < len(self.order) else out)
+            self.steps.append(Contract(tops[-1], ((tops[i], tops[j]),), False))
         if not self.order:
-            self._add(kept, 0)
+            self._sum(tops[0], out)
 
-    def _add(self, extents: Extents, *parts: int) -> int:
-        self.nodes.append(_Node(extents, parts))
-        return len(self.nodes) - 1
+    def _temporary(self, extents: Extents) -> View:
+        return View(next(self.slots), tuple(extents.values()), tuple(extents), False, False)
 
-    def temporary(self, node: int) -> View:
-        extents = self.nodes[node].extents
-        slot = len(self.call.operands) + len(self.call.outs) + self.temporaries
-        self.temporaries += 1
-        return View(slot, tuple(extents.values()), tuple(extents), False, False)
-
-    def emit(self, out: View, factors: Sequence[View]) -> None:
-        if len(factors) == 2:
-            self.steps.append(Contract(out, ((factors[0], factors[1]),), False))
-        else:
-            graph = Graph(factors, self.is_complex)
-            self.steps += graph.steps([(out, graph.inputs[0])])
-
-    def compute(self, node: int, out: View | None = None) -> None:
-        self.views[node] = out or self.temporary(node)
-        self.emit(self.views[node], [self.views[part] for part in self.nodes[node].parts])
-
-    def program(self, results: Results) -> Program:
-        program = results.program(self.steps, self.temporaries)
-        return program._replace(holds_intermediates=True, order=self.order)
+    def _sum(self, view: View, out: View) -> View:
+        graph = Graph([view], self.is_complex)
+        self.steps += graph.steps([(out, graph.inputs[0])])
+        return out
 
 
 def network_program(call: Call, network: Network, out_dtype: DType | None) -> Program:
-    tree = _Tree(call, network)
-    dtype, working = product_dtypes(tree.dtypes)
+    dtypes = list(dtypes_of(call).values())
+    dtype, working = product_dtypes(dtypes)
     [first, *others] = network.operands
     if not others and {*first.labels} <= {*network.out.labels}:  # it only moves elements
-        dtype = promote(tree.dtypes[0])
+        dtype = promote(dtypes[0])
     results = Results(call, working)
-    out = results.add(0, network.out, dtype, not tree.is_complex, out_dtype)
-    if tree.is_empty:
+    out = results.add(0, network.out, dtype, dtype.kind != "c", out_dtype)
+    if any(0 in like.shape for like in network.operands):  # so is each sum
         return results.program([Contract(out, (), False)])
-    root = len(tree.nodes) - 1
-    for node in range(len(network.operands), root):
-        tree.compute(node)
-    tree.compute(root, out._replace(real_part=False))
-    return tree.program(results)
+    tree = _Tree(call, network, out._replace(real_part=False), dtype.kind == "c")
+    program = results.program(tree.steps, len(tree.steps) - 1)
+    return program._replace(holds_intermediates=True, order=tree.order)
 
 
 def network_gradient(call: Call, network: Network, needs: Sequence[bool] | None) -> Program:
     """The call's last operand is dout."""
-    tree, count = _Tree(call, network), len(network.operands)
-    dout = call.operands[count]
+    dout, dtypes = call.operands[-1], list(dtypes_of(call).values())
     assert dout is not None
     if dout.shape != network.out.shape:
         raise wrong_shape("dout", dout.shape, network.out.shape, "the product")
-    results = Results(call, arithmetic(floating(*dict.fromkeys(tree.dtypes))), needs)
-    outs = [
+    results = Results(call, arithmetic(floating(*dict.fromkeys(dtypes))), needs)
+    for index, (like, dtype) in enumerate(zip(network.operands, dtypes, strict=False)):
         results.add_gradient(index, like, dtype, dtype.kind != "c")
-        for index, (like, dtype) in enumerate(zip(network.operands, tree.dtypes, strict=False))
-    ]
-    if tree.is_empty:
-        steps = [Contract(out, (), False) for out in outs if out]
-        return results.program(steps)._replace(holds_intermediates=True)
-    wanted = [out is not None for out in outs]
-    for node in tree.nodes[count:]:
-        wanted.append(any(wanted[part] for part in node.parts))
-    # A part's value is needed for the other part's gradient, and for its parent's value.
-    valued = [False] * len(tree.nodes)
-    for index in reversed(range(count, len(tree.nodes))):
-        parts = tree.nodes[index].parts
-        for part in parts:
-            valued[part] = valued[index] or any(wanted[p] for p in parts if p != part)
-    for index in range(count, len(tree.nodes)):
-        if valued[index]:
-            tree.compute(index)
-
-    root = len(tree.nodes) - 1
-    cotangents = {root: View(count, *network.out[1:], call.conjugated[count], not tree.is_complex)}
-    for index in reversed(range(count, len(tree.nodes))):
-        parts = tree.nodes[index].parts
-        for part in parts:
-            if wanted[part]:
-                cotangents[part] = (part < count and outs[part]) or tree.temporary(part)
-                factors = [
-                    cotangents[index] if other == part else _conjugate(tree.views[other])
-                    for other in parts
-                ]
-                tree.emit(cotangents[part], factors)
-    return tree.program(results)
+    product = call._replace(operands=call.operands[:-1], dtypes=call.dtypes[:-1], outs=(None,))
+    forward = network_program(product, network, None)._replace(dtype=results.working)
+    conjugated = set(compress(count(), call.conjugated))
+    return pull_back(forward, results.results, [True], conjugated=conjugated)
 
 
 def _merged(larger: Extents, smaller: Extents) -> Extents:
@@ -150,7 +92,3 @@ def _merged(larger: Extents, smaller: Extents) -> Extents:
     items = list(larger.items())
     place = max([i + 1 for i, label in enumerate(larger) if label in smaller], default=len(items))
     return dict(items[:place]) | {a: n for a, n in smaller.items() if a not in larger} | larger
-
-
-def _conjugate(view: View) -> View:
-    return view._replace(conjugated=not view.conjugated)

@@ -1,6 +1,7 @@
 """What an operation hands to a back end: a list of steps on arrays whose axes carry labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,7 @@ class MapReduce(NamedTuple):
     """Evaluates the nodes at each point of all labels, and sums each output over those it lacks.
 
     The registers are the inputs, then the nodes. As in a Contract, beta applies to a given `out`.
+    There are at most 13 arrays and 96 registers.
     """
 
     inputs: tuple[View, ...]  # never conjugated
@@ -137,7 +139,9 @@ def extents_of(view: View) -> dict[int, int]:
 
 
 def is_diagonal(view: View) -> bool:
-    return len(extents_of(view)) < len(view.shape) - view.shape.count(1)
+    return len(set(view.labels)) < len(view.labels) and (
+        len(extents_of(view)) < len(view.shape) - view.shape.count(1)
+    )
 
 
 def views_of(step: Step) -> list[View]:
@@ -149,6 +153,12 @@ def views_of(step: Step) -> list[View]:
 
 def outputs_of(step: Step) -> list[View]:
     return [step.out] if isinstance(step, Contract) else [view for view, _ in step.outputs]
+
+
+def inputs_of(step: Step) -> list[View]:
+    if isinstance(step, Contract):
+        return [view for pair in step.pairs for view in pair]
+    return list(step.inputs)
 
 
 def has_no_terms(step: Step) -> bool:
@@ -174,6 +184,19 @@ def replace_views(step: Step, change: Callable[[View], View]) -> Step:
         return step._replace(out=change(step.out), pairs=pairs)
     outputs = tuple([(change(view), register) for view, register in step.outputs])
     return step._replace(inputs=tuple(map(change, step.inputs)), outputs=outputs)
+
+
+def needed_for(steps: Sequence[Step], slots: Set[int]) -> list[Step]:
+    """The steps that these slots depend on, with only the outputs that they do."""
+    live, kept = set(slots), []
+    for step in reversed(steps):
+        wanted = [out.slot in live for out in outputs_of(step)]
+        if any(wanted):
+            if isinstance(step, MapReduce) and not all(wanted):
+                step = keep_outputs(step, list(compress(step.outputs, wanted)))
+            kept.append(step)
+            live.update([view.slot for view in inputs_of(step)])
+    return kept[::-1]
 
 
 def keep_outputs(step: MapReduce, outputs: Sequence[tuple[View, int]]) -> MapReduce:

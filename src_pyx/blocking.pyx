@@ -132,6 +132,16 @@ cdef Py_ssize_t least_items(const Route* route, const Contraction* contraction) 
     return 4 * CACHE_LINE // (gap + 1) if gap < CACHE_LINE else 1
 
 
+cdef Py_ssize_t longest_run(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Of K. Where K2 is the innermost axis of an array, a block leaves room for whole lines."""
+    cdef Py_ssize_t runs = min(route.totals[K2], 4 * CACHE_LINE // element_bytes(contraction.format))
+    cdef int operand
+    for operand in range(1, operand_count(contraction) if runs > 1 else 0):
+        if distance(contraction.axes[<int>route.chains[K2][0]].strides[operand]) < CACHE_LINE // 2:
+            return TERMS_IN_REGISTER // min(runs, 16) * tile_extent(route, contraction, K)
+    return route.totals[K]
+
+
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(contraction.format)
     cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
@@ -140,7 +150,7 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
     if streams_b(route, contraction):
         # One row of c is cheap to update, and fewer rows of b share a set of the cache.
         terms = STREAMED_ROWS // (2 if route.totals[M] <= 2 else 1)
-    k = cut(route, contraction, K, terms)
+    k = cut(route, contraction, K, min(terms, longest_run(route, contraction)))
     k *= cut(
         route, contraction, K2,
         min(terms // k, TERMS_IN_REGISTER // ceiling(k, tile_extent(route, contraction, K))),

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from .._program import MapReduce, extents_of, outputs_of, replace_views, views_of
+from .._program import MapReduce, extents_of, needed_for, outputs_of, replace_views, views_of
 from .slices import Slices, has_room_for_totals
 
 cimport cython
@@ -34,16 +34,6 @@ cdef dict choose_blocks(dict sizes, Py_ssize_t room, Py_ssize_t threads):
             blocks[label] = block
         most = room = max(room // block, 1)
     return blocks
-
-
-cdef list needed_for(steps, set slots):
-    """The steps that these slots depend on."""
-    cdef list kept = []
-    for step in reversed(steps):
-        if slots.intersection([view.slot for view in outputs_of(step)]):
-            kept.append(step)
-            slots = slots.union([view.slot for view in views_of(step)])
-    return kept[::-1]
 
 
 @cython.final

@@ -86,7 +86,7 @@ cdef class Slots:
                 layout = self.result_layout(program, call, index, shape, overlaps)
                 if program.results[index].checked:
                     layout = layout._replace(checked=True)
-                if program.holds_intermediates and is_diagonal(view):
+                if is_diagonal(view):
                     self.zeroed.append(index)
             elif (strides := strides_as(operands[slot], shape)) is None:
                 self.reshaped.append(slot)

@@ -62,7 +62,7 @@ cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
         for i in range(len(parameters)):
             instruction.parameters[i] = parameters[i]
         if instruction.is_costly:
-            cycles += COSTLY_FORMULA_CYCLES * (10 if name == "power" else 1)
+            cycles += COSTLY_FORMULA_CYCLES * (3 if name == "power" else 1)
         else:
             cycles += CHEAP_FORMULA_CYCLES
     return cycles
@@ -243,21 +243,29 @@ cdef bint is_streamed(const Sweep* sweep, int stream) noexcept nogil:
     return sweep.loop_count > 0
 
 
+cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_costly) noexcept nogil:
+    """Memory idles while a formula is costly, works in buffers, or serves only some arrays."""
+    return is_streamed(sweep, stream) and (
+        sweep.instruction_count > 1 or sweep.streams[stream].access == COPIED
+        or is_costly and stream < sweep.inputs
+    )
+
+
 cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
-    """Memory idles while a formula is costly or works in buffers, so the next block can come."""
+    """Each formula asks for the next block of one or two arrays."""
     cdef Instruction* instruction
-    cdef Stream* stream
-    cdef int waiting = 0, index = sweep.loops[0], i
+    cdef int waiting = 0, index = sweep.loops[0], streamed = 0, i
+    for i in range(sweep.stream_count):
+        streamed += is_streamed(sweep, i)
     for instruction in sweep.instructions[:sweep.instruction_count]:
-        for i in range(2):
-            instruction.prefetches[i] = -1
+        instruction.prefetches = [-1, -1]
+        for i in range(1 + (instruction.is_costly or streamed > sweep.instruction_count)):
             while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
-                stream = sweep.streams + waiting
-                if is_streamed(sweep, waiting) and (
-                    stream.access == COPIED or instruction.is_costly and waiting < sweep.inputs
-                ):
-                    stream.next_block = sweep.axes[index].strides[waiting] * sweep.blocks[index]
+                if is_worth_prefetching(sweep, waiting, instruction.is_costly):
                     instruction.prefetches[i] = waiting
+                    sweep.streams[waiting].next_block = (
+                        sweep.axes[index].strides[waiting] * sweep.blocks[index]
+                    )
                 waiting += 1
 
 

@@ -167,6 +167,13 @@ def test_a_stack_s_intermediates_take_no_memory():
     assert (product == 36).all() and peak - product.nbytes < 2e6
 
 
+def test_the_gradient_of_a_conjugated_operand_is_that_of_its_conjugate():
+    a, b, dout = (random((3, 3), complex, seed) for seed in range(3))
+    for gradient in (pb.multi_dot_grad, lambda arrays, g: pb.einsum_grad("ij,kl->ik", arrays, g)):
+        found = gradient([pb.conj(a), b], pb.conj(dout))
+        np.testing.assert_allclose(found, gradient([a.conj(), b], dout.conj()), rtol=1e-13)
+
+
 def test_dtypes_of_chains(threads):
     x = np.random.default_rng(0).integers(-128, 128, (9000, 4, 4))
     assert_array_equal(pb.multi_dot([x.astype("i1")] * 2), (x @ x).astype("i4"), strict=True)

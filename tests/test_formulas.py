@@ -163,6 +163,46 @@ def test_special_values_of_binaries(name, dtype):
     assert_allclose(pb.elementwise(x, x.T, name), wanted, rtol=2 * np.finfo(dtype).eps)
 
 
+@precisions
+def test_power_across_the_whole_range(instruction_set, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    logs = rng.uniform(np.log(info.smallest_subnormal), np.log(info.max), (2, 60000))
+    x = np.exp(logs[0] * np.geomspace(1e-7, 1, 60000)).astype(dtype)
+    with np.errstate(all="ignore"):
+        y = (logs[1] / np.log(x.astype(np.longdouble))).astype(dtype)
+        wanted = np.power(x.astype(np.longdouble), y.astype(np.longdouble))
+    errors = abs(pb.elementwise(x, y, "power") - wanted)
+    assert (errors <= 4 * info.eps * np.maximum(wanted, info.tiny))[wanted < info.max].all()
+
+
+@precisions
+def test_power_is_exact_where_it_can_be(instruction_set, dtype):
+    whole, any_number = (
+        np.arange(-200, 201, dtype=dtype),
+        np.geomspace(1e-30, 1e30, 9999, dtype=dtype),
+    )
+    for x, y, wanted in [
+        (whole, 2, whole * whole),
+        (whole, 3, whole * whole * whole),
+        (whole * whole, 0.5, abs(whole)),
+        (2, whole / 2 // 1, np.ldexp(dtype(1), (whole / 2 // 1).astype(int))),
+        (10, whole[200:211], np.cumprod([1] + [10] * 10).astype(dtype)),
+        (any_number, 1, any_number),
+    ]:
+        assert_array_equal(pb.elementwise(x, y, "power"), wanted)
+
+
+@precisions
+def test_power_has_the_signs_and_limits_of_c(instruction_set, dtype):
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, 0.5, 1, 2, 3, 2 / info.eps - 1, 2 / info.eps + 2, info.max]
+    x = np.array([[sign * size] for size in [*sizes, np.inf] for sign in (1, -1)], dtype)
+    with np.errstate(all="ignore"):
+        found, wanted = pb.elementwise(x, x.T, "power"), np.power(x.astype(np.longdouble), x.T)
+        assert_allclose(found, wanted.astype(dtype), rtol=2 * info.eps)
+    assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()
+
+
 def test_ties_and_the_corners_of_power():
     for name in ("maximum", "minimum"):
         assert pb.elementwise_grad(2.0, 2.0, 3.0, name) == (1.5, 1.5)

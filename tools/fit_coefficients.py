@@ -61,6 +61,20 @@ def fit_all(single: bool) -> dict[str, list[float]]:
             (-0.3466, 0.3466),
             4 if single else 9,
         ),
+        # r * coth(r / 2) = 2 + u * P(u), with u = r * r
+        "coth": fit(
+            lambda u: (mp.sqrt(u) * mp.coth(mp.sqrt(u) / 2) - 2) / u,
+            lambda u: u / 2,
+            (0, 0.3466**2),
+            1 if single else 4,
+        ),
+        # 2 * atanh(s) = 2 * s + s * u * P(u), with u = s * s
+        "atanh": fit(
+            lambda u: (2 * mp.atanh(mp.sqrt(u)) / mp.sqrt(u) - 2) / u,
+            lambda u: u / 2,
+            (0, 0.062**2),
+            1 if single else 4,
+        ),
         # log1p(a) = s * P(s * s), with s = a / (2 + a)
         "log": fit(
             lambda u: 2 * mp.atanh(mp.sqrt(u)) / mp.sqrt(u),
@@ -77,7 +91,8 @@ def fit_all(single: bool) -> dict[str, list[float]]:
     }
     for name, (_, _, error) in fits.items():
         print(f"{name} in {'float' if single else 'double'}: error {error:.1e}")
-    return {name: p for name, (p, _, _) in fits.items()} | {"tail_divisor": fits["tail"][1]}
+    found = {name: p for name, (p, _, _) in fits.items()}
+    return found | {"coth": [2.0, *found["coth"]], "tail_divisor": fits["tail"][1]}
 
 
 if __name__ == "__main__":

@@ -9,9 +9,11 @@ inline Part larger(Part a, Part b) { return a > b ? a : b; }
 inline Part smaller(Part a, Part b) { return a < b ? a : b; }
 inline Part absolute(Part a) { return fabs(a); }
 inline Part square_root(Part a) { return sqrt(a); }
-inline Part power(Part a, Part b) { return pow(a, b); }
+inline Part power(Part a, Part b) { return a == a && b == b ? pow(a, b) : a + b; }
 inline Part product(Part a, Part b) { return b == 0 ? 0 : a * b; }
 inline Part decay(Part a) { return exp(-a); }
+inline Part decay_top(Part a) { return decay(a); }
+inline Part decay_bottom(Part) { return 1; }
 
 inline Part logistic(Part a) {
     Part e = exp(-fabs(a));
@@ -23,7 +25,8 @@ template <class... Higher> Part polynomial(Part x, double lowest, Higher... high
     else return multiply_add(polynomial(x, higher...), x, Part(lowest));
 }
 
-inline Part normal_tail(Part a) { return polynomial(a, TAIL) / polynomial(a, TAIL_DIVISOR); }
+inline Part tail_polynomial(Part a) { return polynomial(a, TAIL); }
+inline Part tail_divisor_polynomial(Part a) { return polynomial(a, TAIL_DIVISOR); }
 
 inline Complex<Part> complex_constant(double value) { return {Part(value), 0}; }
 
