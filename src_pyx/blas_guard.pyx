@@ -7,15 +7,21 @@ from posix.unistd cimport usleep
 
 from scipy.linalg import cython_blas
 
+from .scratch cimport can_map
 from .threads cimport OPENMP
 
 # OpenBLAS has a fixed number of buffers. Without OpenMP it stays threaded, and then
 # overlapping calls are not safe.
 cdef int MOST_CALLERS = 64 if OPENMP else 1
 
+cdef size_t BUFFER_BYTES = 33 * 1024 * 1024  # of each of them, and a little more
+
+cdef object library = ctypes.CDLL(cython_blas.__file__)  # it finds SciPy's BLAS, not NumPy's
+cdef void* (*take_buffer)(int) noexcept nogil
+cdef void (*free_buffer)(void*) noexcept nogil
 cdef int (*get_threads)() noexcept nogil
 cdef void (*set_threads)(int) noexcept nogil
-cdef int callers = 0, forks = 0, saved_threads = 1
+cdef int callers = 0, forks = 0, saved_threads = 1, buffers = 0
 
 
 cdef size_t address(function):
@@ -23,12 +29,8 @@ cdef size_t address(function):
 
 
 cdef find_thread_controls():
-    """Look through SciPy's own module, which finds its BLAS rather than NumPy's.
-
-    C pointers, unlike threadpoolctl's Python methods, cannot be interrupted by Ctrl-C.
-    """
+    """C pointers, unlike threadpoolctl's Python methods, cannot be interrupted by Ctrl-C."""
     global get_threads, set_threads
-    library = ctypes.CDLL(cython_blas.__file__)
     for getter, setter in (
         ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
         ("flexiblas_get_num_threads", "flexiblas_set_num_threads"),
@@ -46,16 +48,36 @@ cdef void pause() noexcept:
         usleep(200)
 
 
+cdef int with_buffers(int threads) except -1:
+    """How many can have a buffer. OpenBLAS would try for ever, or exit, to get one more."""
+    global buffers
+    cdef void* taken[64]
+    cdef int index
+    while callers + threads > buffers and not can_map((callers + threads - buffers) * BUFFER_BYTES):
+        threads -= 1
+        if threads == 0:
+            raise MemoryError(f"cannot allocate {BUFFER_BYTES} bytes for BLAS")
+    if callers == 0 and threads > buffers:
+        for index in range(threads):
+            taken[index] = take_buffer(0)
+        for index in range(threads):
+            free_buffer(taken[index])  # it stays mapped
+        buffers = threads
+    return threads
+
+
 cdef int hold_blas(int threads) except -1:
     """Return how many of `threads` may call BLAS until release_blas."""
     global callers, saved_threads
     while forks or callers == MOST_CALLERS:
         pause()
+    threads = min(threads, MOST_CALLERS - callers)
+    if take_buffer != NULL:
+        threads = with_buffers(threads)
     if callers == 0 and set_threads != NULL:
         saved_threads = get_threads()
         if saved_threads != 1:
             set_threads(1)
-    threads = min(threads, MOST_CALLERS - callers)
     callers += threads
     return threads
 
@@ -87,4 +109,7 @@ def resume_in_child():
 
 if OPENMP:
     find_thread_controls()
+if hasattr(library, "blas_memory_alloc"):
+    take_buffer = <void* (*)(int) noexcept nogil>address(library.blas_memory_alloc)
+    free_buffer = <void (*)(void*) noexcept nogil>address(library.blas_memory_free)
 os.register_at_fork(before=drain, after_in_parent=resume_in_parent, after_in_child=resume_in_child)

@@ -10,15 +10,25 @@ from .._program import Contract, extents_of, has_no_terms, views_of
 from .._report import Remark
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 
 from .steps cimport Steps
-from .tuning cimport SCANNED_PRODUCTS, SCANNED_REUSE
+from .tuning cimport SCANNED_AT_ONCE, SCANNED_PRODUCTS, SCANNED_REUSE
+
+
+cdef object largest_of(values):
+    """A bound on their sizes, found in pieces with a check for Ctrl-C between them."""
+    if values.size <= SCANNED_AT_ONCE:
+        return max(int(values.max()), -int(values.min()))
+    PyErr_CheckSignals()
+    values = values.squeeze()
+    halves = np.array_split(values, 2, np.abs(values.strides).argmax())
+    return max([largest_of(half) for half in halves])
 
 
 cdef object largest(char* address, view, layout):
-    """A bound on the sizes of an operand's values."""
-    values = array_at(<size_t>address, layout.dtype, view.shape, layout.strides)
-    return max(int(values.max()), -int(values.min()))
+    shape = tuple([size if stride else 1 for size, stride in zip(view.shape, layout.strides)])
+    return largest_of(array_at(<size_t>address, layout.dtype, shape, layout.strides))
 
 
 @cython.final

@@ -28,5 +28,6 @@ cdef inline bint are_defaults(alpha, beta) noexcept:
     return alpha is one and beta is zero
 
 
+cdef object plain_scalar(value, str name)
 cdef Request request(Operation operation, tuple options)
 cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta)

@@ -22,7 +22,7 @@ cdef dict deferred = {
     ("cupy", "ndarray"): "phiblas._cupy.backend",
     ("dask", "Array"): "phiblas._dask.backend",
 }
-cdef object ndarray = np.ndarray
+cdef object ndarray = np.ndarray, float32 = np.float32, float64 = np.float64, HUGE = 2 ** 62
 cdef Backend numpy_backend
 
 
@@ -144,6 +144,15 @@ cdef inline bint is_python_number(value) noexcept:
     return type(value) is float or type(value) is int or type(value) is complex
 
 
+cdef object plain_scalar(value, str name):
+    """Like as_scalar, which takes microseconds."""
+    if type(value) is float or type(value) is complex or type(value) is int and -HUGE < value < HUGE:
+        return value
+    if type(value) is float64 or type(value) is float32:
+        return float(value)
+    return as_scalar(value, name)
+
+
 cdef tuple adopt_operands(Backend backend, Operation operation, list values, dict counted):
     """Record in `counted` the dtype that each Python number counts as."""
     cdef list numbers = []
@@ -171,7 +180,8 @@ cdef tuple adopt_outs(Backend backend, Operation operation, tuple outs):
     ])
 
 
-cdef inline int scalar_kind(value) except -1:
+cdef inline int factor_word(value) except -1:
+    """As much of a factor as a Call lets a program depend on."""
     return 1 if type(value) is float else 2 if type(value) is complex else 3 * (value != 1)
 
 
@@ -186,7 +196,7 @@ cdef Plan plan_for(
     add_word(
         &key,
         0 if are_defaults(alpha, beta)
-        else scalar_kind(alpha) | scalar_kind(beta) << 2 | (16 if beta else 0),
+        else factor_word(alpha) | factor_word(beta) << 2 | (16 if beta else 0),
     )
     for i in range(len(conjugated)):
         if conjugated[i] is True:
@@ -228,8 +238,7 @@ cdef tuple dispatch(Request request, tuple operands, tuple outs, alpha, beta):
         operands = adopt_operands(backend, request.operation, values, counted)
         targets = adopt_outs(backend, request.operation, outs)
     if not are_defaults(alpha, beta):
-        alpha = alpha if type(alpha) is float else as_scalar(alpha, "alpha")
-        beta = beta if type(beta) is float else as_scalar(beta, "beta")
+        alpha, beta = plain_scalar(alpha, "alpha"), plain_scalar(beta, "beta")
 
     cdef Plan plan = plan_for(backend, request, operands, counted, conjugated, targets, alpha, beta)
     if plans is not None:
@@ -251,6 +260,12 @@ def given_program(call, program):
 def operation_with(operands, results):
     names = tuple([f"operand{index}" for index in range(operands)])
     return Operation(given_program, names, (), tuple([f"result{i}" for i in range(results)]))
+
+
+def prepare(program, Py_ssize_t operands):
+    """Return a function of a tuple of operands and alpha, which runs the program on them."""
+    cdef Request wanted = request(operation_with(operands, len(program.results)), (program,))
+    return lambda arrays, alpha: dispatch(wanted, arrays, wanted.operation.no_outs, alpha, 0)
 
 
 def run_program(program, tuple operands, tuple outs=None, alpha=1, beta=0):

@@ -1,6 +1,8 @@
 """The entry points of the elementwise operations."""
 
-from .._activation import as_binary, as_functors
+from functools import lru_cache
+
+from .._activation import Activation, as_binary, as_functors
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
 from .._dtypes import as_in_numpy, in_formulas
 from .._elementwise import describe_elementwise
@@ -22,21 +24,24 @@ cdef Operation FUSED_GRAD = Operation(
     in_formulas,
 )
 
-# Functors given by name, already parsed. Only valid ones get here, so there are few.
-cdef dict named = {}
+cdef object parse_binary = lru_cache(16)(as_binary), parse_pair = lru_cache(256)(as_functors)
+
+
+cdef inline bint is_hashable(functor) noexcept:
+    return type(functor) is str or type(functor) is Activation
 
 
 cdef Request ask(Operation operation, int order, functors, bint fused, axis, needs):
-    cdef bint by_name = (
-        type(functors) is tuple and len(<tuple>functors) == 2
-        and type(functors[0]) is str and type(functors[1]) is str
-        if fused else type(functors) is str
-    )
-    parsed = named.get(functors) if by_name else None
-    if parsed is None:
-        parsed = as_functors(functors) if fused else as_binary(functors)
-        if by_name:
-            named[functors] = parsed
+    if not fused:
+        parsed = parse_binary(functors) if type(functors) is str else as_binary(functors)
+    else:
+        if type(functors) is list:
+            functors = tuple(functors)
+        is_plain = (
+            type(functors) is tuple and len(<tuple>functors) == 2
+            and is_hashable(functors[0]) and is_hashable(functors[1])
+        )
+        parsed = parse_pair(functors) if is_plain else as_functors(functors)
     return request(
         operation, (order, parsed, whole(axis, "axis"), needed(needs, operation) if order else None)
     )
@@ -101,7 +106,7 @@ def fused_elemwise_activation(x, y, functors, *, axis=-1, save_intermediate=Fals
     Parameters
     ----------
     x, y, axis
-        As in `elementwise`. Integers are converted to in_formulas point.
+        As in `elementwise`. Integers are converted to floating point.
     functors : pair
         ``(unary, binary)`` gives ``unary(binary(x, y))``, and ``(binary, unary)`` gives
         ``binary(x, unary(y))``. A unary is a name or an `Activation`.

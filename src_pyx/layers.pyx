@@ -4,11 +4,10 @@ import numpy as np
 
 from .._activation import as_activation
 from .._derivatives import LayerGradients
-from .._dtypes import as_scalar
 from .._fused_matmul import Arrangement, describe_layer, describe_layer_grad
 
 from .arguments cimport as_dtype, backward, forward, integers, needed, one_each, truth
-from .dispatch cimport Operation, dispatch, request
+from .dispatch cimport Operation, dispatch, plain_scalar, request
 
 cdef tuple PAIR = ("x", "y"), OPERANDS = (*PAIR, "bias", "residual", "alpha", "out_scale")
 cdef Operation LAYER = Operation(describe_layer, OPERANDS, PAIR, ("out",))
@@ -54,9 +53,9 @@ cdef tuple scales(alpha, out_scale):
         return alpha, alphas, out_scale
     if type(out_scale) is int and out_scale == 1:
         return alpha, alphas, None
-    out_scale = as_scalar(out_scale, "out_scale")
+    out_scale = plain_scalar(out_scale, "out_scale")
     if out_scale == 1 and type(out_scale) is not complex:
-        return as_scalar(alpha, "alpha") * out_scale, alphas, None  # 1.0 makes integers floating
+        return plain_scalar(alpha, "alpha") * out_scale, alphas, None  # 1.0 makes integers floating
     return alpha, alphas, np.asarray(out_scale if abs(out_scale) < 2.0 ** 63 else out_scale * 1.0)
 
 

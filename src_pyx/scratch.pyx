@@ -1,6 +1,7 @@
 """The one allocator of scratch memory. The GIL is its lock."""
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
 from .tuning cimport KEPT_SCRATCH_BYTES
 
@@ -19,6 +20,12 @@ cdef class Scratch:
 
     def __dealloc__(self):
         PyMem_RawFree(self.allocation)
+
+
+cdef bint can_map(size_t size) noexcept:
+    """Asked before a library that cannot survive a failed allocation makes one."""
+    cdef void* start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+    return start != MAP_FAILED and munmap(start, size) == 0
 
 
 cdef Scratch borrow(Py_ssize_t size):

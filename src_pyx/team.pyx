@@ -1,13 +1,30 @@
 """Runs a task on OpenMP's threads, in waves with a check for Ctrl-C between them."""
 
+import resource
+import threading
+
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.math cimport ceil
 
 from .blas_guard cimport hold_blas, release_blas
 from .placement cimport Cpus, claim_first_cpu, claim_own_cpu
+from .scratch cimport can_map
 from .threads cimport get_num_threads
 from .tuning cimport CYCLES_PER_THREAD, CYCLES_PER_WAVE
+
+cdef size_t STACK_BYTES = max(resource.getrlimit(resource.RLIMIT_STACK)[0], 8 << 20) + (1 << 20)
+cdef object pool = threading.local()  # OpenMP has one for each thread that calls it
+
+
+cdef int startable(int size) except -1:
+    """A team that there is memory for. OpenMP exits if it cannot start a thread."""
+    cdef int started = getattr(pool, "size", 1)
+    if size > started and not can_map((size - started) * STACK_BYTES):
+        return started
+    if size != started:
+        pool.size = size
+    return size
 
 
 cdef void form_team(Team* team, double cycles, double most_threads) noexcept:
@@ -36,15 +53,19 @@ cdef void run_wave(
 
 cdef int run_waves(const Team* team, Task task, void* context) except -1:
     cdef Py_ssize_t wave
-    cdef int size
+    cdef int size, held = 0
     for wave in range(team.waves):
         if wave:
             PyErr_CheckSignals()
         size = min(team.size, get_num_threads())  # a signal handler may have forked
         if team.uses_blas:
-            size = hold_blas(size)
-        with nogil:
-            run_wave(team.threads, size, task, context, wave)
-        if team.uses_blas:
-            release_blas(size)
+            size = held = hold_blas(size)
+        try:
+            if size > 1:
+                size = startable(size)
+            with nogil:
+                run_wave(team.threads, size, task, context, wave)
+        finally:
+            if held:
+                release_blas(held)
     return 0

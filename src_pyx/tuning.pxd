@@ -37,6 +37,7 @@ cdef enum:
     CYCLES_PER_THREAD = 20000     # less work than this does not repay a thread
     CYCLES_WITH_GIL = 15000
     CYCLES_PER_WAVE = 150000000   # between checks for Ctrl-C
+    SCANNED_AT_ONCE = 16000000    # integers, likewise
     BLOCKS_PER_THREAD = 12        # with fewer, the count must divide evenly
     SPLIT_SUM_ELEMENTS = 32768    # the largest result whose sum is shared among threads
 

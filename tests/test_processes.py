@@ -3,9 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ctypes.util import find_library
@@ -14,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from arrays import DTYPES, random
+from processes import blas_threads, output_of, python
 from reference import assert_close, expected
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -23,30 +21,6 @@ from phiblas._native import isa
 from phiblas._native.threads import has_openmp
 
 needs_openmp = pytest.mark.skipif(not has_openmp, reason="built without OpenMP")
-
-
-def python(source, cwd=None, **environment):
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_"))
-    }
-    return subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source)],
-        cwd=cwd,
-        env=inherited | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-
-
-def output_of(source, **environment):
-    finished = python(source, **environment)
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout.strip()
-
-
-def blas_threads():
-    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
 def test_forked_workers_after_threaded_products():
