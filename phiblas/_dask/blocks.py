@@ -1,7 +1,10 @@
 """What a worker runs: one step of a program, on one block of each array."""
 
-from math import prod
-from typing import Any
+import os
+import threading
+from contextlib import nullcontext
+from math import ceil, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.core import flatten
@@ -9,6 +12,36 @@ from dask.core import flatten
 from .._native.dispatch import run_program
 from .._native.threads import get_num_threads, limit_threads
 from .._program import Array, Program, Result, View, outputs_of, replace_views
+
+_POINTS_PER_THREAD = 5e7  # from which a block keeps all threads busy by itself
+_turn = threading.Lock()
+
+
+def _reset_turn() -> None:
+    global _turn
+    _turn = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_reset_turn)
+
+
+class Load(NamedTuple):
+    """The blocks that may run at once: how many, their points, and those of the largest."""
+
+    blocks: int
+    points: int
+    largest: int
+
+    def share(self, points: int, threads: int) -> int:
+        return max(round(threads * points / self.points), 1)
+
+    def leaves_idle(self, threads: int) -> bool:
+        """Whether large blocks would divide so unevenly that they should take turns instead."""
+        each = self.share(self.largest, threads)
+        longest = ceil(self.blocks / (threads // each)) * self.largest / each
+        return (
+            self.largest >= _POINTS_PER_THREAD * threads and longest > 1.1 * self.points / threads
+        )
 
 
 class BlockStep:
@@ -20,12 +53,10 @@ class BlockStep:
         labels: list[tuple[int | None, ...]],
         out_labels: tuple[int | None, ...],
         alpha: complex,
-        points: int,
+        load: Load,
     ) -> None:
-        """An axis of length 1 has no label. A block gets its share of the threads, out of
-        the `points` of all that may run at once.
-        """
-        self.program, self.alpha, self.points = program, alpha, points
+        """An axis of length 1 has no label."""
+        self.program, self.alpha, self.load = program, alpha, load
         self.labels, self.out_labels = labels, out_labels
 
     def __call__(self, *arguments: Any) -> Array:
@@ -47,8 +78,10 @@ class BlockStep:
         shape = tuple([sizes[label] for label in self.out_labels])
         assert result is not None and prod(shape) == prod(outputs_of(step)[0].shape)
         program = self.program._replace(results=(Result(shape, *result[1:]),), steps=(step,))
-        threads = round(get_num_threads() * prod(sizes.values()) / self.points)
-        with limit_threads(max(threads, 1)):
+        threads = get_num_threads()
+        waits = threads > 1 and self.load.leaves_idle(threads)
+        share = threads if waits else self.load.share(prod(sizes.values()), threads)
+        with _turn if waits else nullcontext(), limit_threads(share):
             return run_program(program, blocks, alpha=self.alpha)[0]
 
 

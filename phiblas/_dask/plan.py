@@ -30,7 +30,7 @@ from .._program import (
     views_of,
 )
 from .._report import Names, format_product
-from .blocks import BlockStep, add_blocks
+from .blocks import BlockStep, Load, add_blocks
 
 Labels = tuple[int | None, ...]  # None for an axis of length 1
 
@@ -191,10 +191,16 @@ class DaskPlan(Plan):
             by_ufunc=self.program.by_ufunc,
         )
         every = {label for _, own in arguments for label in own if label is not None}
-        points = prod([sum(self.chunks[label]) for label in every])
-        points *= sum(map(bool, self.program.results))
+        results = sum(map(bool, self.program.results))
+        blocks, points, largest = (
+            prod([measure(self.chunks[label]) for label in every]) for measure in (len, sum, max)
+        )
         function = BlockStep(
-            program, [own for _, own in arguments], (*labels, *[None] * len(across)), alpha, points
+            program,
+            [own for _, own in arguments],
+            (*labels, *[None] * len(across)),
+            alpha,
+            Load(results * blocks, results * points, largest),
         )
 
         def indices(own: Labels, owner: str) -> tuple[str, ...]:
