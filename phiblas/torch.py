@@ -1,0 +1,143 @@
+"""phiblas on PyTorch's CPU tensors, under autograd and the transforms of `torch.func`.
+
+Examples
+--------
+>>> import torch, phiblas.torch
+>>> shared = torch.eye(3, requires_grad=True)
+>>> phiblas.torch.matmul(torch.ones(1000, 3, 3), shared).sum().backward()
+>>> shared.grad[0]
+tensor([3000., 3000., 3000.])
+"""
+
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ._adapter import Traced
+from ._computation import Computation, backward, batched, tangents
+from ._dtypes import is_bfloat16, promote
+from ._native.conjugate import Conjugate
+from ._program import DType
+
+__all__ = ["einsum", "fused_elemwise_activation", "fused_matmul", "matmul", "multi_dot"]
+
+
+@cache
+def _numpy_dtype(dtype: torch.dtype) -> DType:
+    if dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+
+
+def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
+    if tensor.dtype is torch.bfloat16:  # which neither library can hand to the other
+        return tensor.resolve_neg().view(torch.int16).numpy().view(_numpy_dtype(torch.bfloat16))
+    if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
+        tensor = tensor.clone()
+    return tensor.numpy()
+
+
+def _as_tensor(result: Any) -> torch.Tensor:
+    array = np.asarray(result)
+    if is_bfloat16(array.dtype):
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
+    return torch.from_numpy(array)
+
+
+def _present(values: tuple[Any, ...]) -> tuple[bool, ...]:
+    return tuple([value is not None for value in values])
+
+
+class Phiblas(torch.autograd.Function):
+    """Each rule is this function again, with no other operation on a tensor. Otherwise nested
+    forward mode would give zeros."""
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Any, ...]:
+        computation, alpha, *tensors = inputs
+        arrays = tuple([None if tensor is None else _as_array(tensor) for tensor in tensors])
+        results = computation.run(arrays, alpha)
+        return tuple([None if result is None else _as_tensor(result) for result in results])
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.computation, ctx.alpha, *tensors = inputs
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors, *[output[index] for index in ctx.computation.kept])
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        needs, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
+        gradient = backward(ctx.computation, needs, _present(cotangents), True)
+        count = len(needs)
+        return None, None, *_apply(gradient, ctx.alpha, *saved[:count], *cotangents, *saved[count:])
+
+    @staticmethod
+    def jvp(ctx: Any, *moves: Any) -> tuple[Any, ...]:
+        moves, unused = moves[2:], [None] * len(ctx.computation.program.results)
+        linear = tangents(ctx.computation, _present(moves))
+        operands = ctx.saved_tensors[: len(moves)]
+        return _apply(linear, ctx.alpha, *operands, *unused, *moves)[len(moves) :]
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *inputs: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        computation, alpha, *tensors = inputs
+        computation, are_batched = batched(computation, _present(in_dims[2:]), info.batch_size)
+        moved = [
+            tensor if axis is None else tensor.movedim(axis, 0)
+            for tensor, axis in zip(tensors, in_dims[2:], strict=True)
+        ]
+        return _apply(computation, alpha, *moved), tuple([0 if b else None for b in are_batched])
+
+
+Phiblas.forward.__signature__ = signature(Phiblas.forward)  # type: ignore[attr-defined]  # each call asks
+
+
+def _apply(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
+    results: tuple[Any, ...] = Phiblas.apply(computation, alpha, *tensors)
+    return results
+
+
+class Tensor(Traced):
+    __slots__ = ()
+    array_type = torch.Tensor
+    apply = staticmethod(_apply)
+
+    @classmethod
+    def wrap(cls, array: torch.Tensor, name: str) -> Traced | Conjugate:
+        if not array.is_cpu or array.layout is not torch.strided or array.is_nested:
+            raise TypeError(
+                f"{name} is on {array.device} with layout {array.layout}; "
+                "expected a dense tensor on the CPU"
+            )
+        shape, dtype = tuple(array.shape), _numpy_dtype(array.dtype)
+        if array.is_conj():
+            return Conjugate(cls(array.conj(), shape, dtype), True)
+        return cls(array, shape, dtype)
+
+    @classmethod
+    def constant(cls, array: NDArray[Any]) -> Traced:
+        array = np.array(array, promote(array.dtype))  # a tensor cannot have every layout
+        return cls(_as_tensor(array), array.shape, array.dtype)
+
+    @staticmethod
+    def keeps_intermediate(*values: Any) -> bool:
+        return torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in values)
+
+    @staticmethod
+    def as_dtype(dtype: Any) -> Any:
+        return _numpy_dtype(dtype) if isinstance(dtype, torch.dtype) else dtype
+
+
+matmul = Tensor.matmul
+multi_dot = Tensor.multi_dot
+einsum = Tensor.einsum
+fused_elemwise_activation = Tensor.fused_elemwise_activation
+fused_matmul = Tensor.fused_matmul
