@@ -24,6 +24,9 @@ PACKAGE = STAGE / "phiblas" / "_native"
 # These make GCC interleave the unrolled formulas. Clang needs no telling, and refuses them.
 USES_GCC = sys.platform != "darwin" and "clang" not in os.environ.get("CC", get_config_var("CC"))
 INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"] if USES_GCC else []
+SANITIZE = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * (
+    os.environ.get("PHIBLAS_SANITIZE") == "1"
+)
 
 
 class InstructionSet(NamedTuple):
@@ -62,9 +65,12 @@ def instruction_sets() -> list[InstructionSet]:
         ]
     else:
         sets = [InstructionSet("baseline", 16, 32, [])]
-    if os.environ.get("PHIBLAS_EMULATE_64") == "1":
-        sets.append(InstructionSet("emulated64", 64, 32, ["-O1", "-Wno-psabi"]))
-    return sets
+    wanted = os.environ.get("PHIBLAS_BUILD_ISAS", "").split() or [isa.name for isa in sets]
+    sets.append(InstructionSet("emulated64", 64, 32, ["-O1", "-Wno-psabi"]))
+    by_name = {isa.name: isa for isa in sets}
+    if unknown := set(wanted) - by_name.keys():
+        sys.exit(f"PHIBLAS_BUILD_ISAS names {sorted(unknown)}; expected some of {list(by_name)}")
+    return [by_name[name] for name in wanted]
 
 
 def native_module(name: str, compile_flags: list[str], link_flags: list[str]) -> Extension:
@@ -74,8 +80,8 @@ def native_module(name: str, compile_flags: list[str], link_flags: list[str]) ->
         include_dirs=[str(SOURCES), numpy.get_include()],
         depends=[str(SOURCES / "vector.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=["-O3", "-g0", *compile_flags],
-        extra_link_args=link_flags,
+        extra_compile_args=["-O3", "-g0", *compile_flags, *SANITIZE],
+        extra_link_args=link_flags + SANITIZE,
     )
 
 

@@ -12,7 +12,7 @@ import dask.array as da
 from .suite.cases import Case
 from .suite.libraries import Call, by_hand, expected, phiblas_calls
 from .tables import microseconds, print_header, print_row
-from .worker import BLAS_SPIN_SECONDS, is_right, median_seconds
+from .worker import BLAS_SPIN_SECONDS, is_right, median_seconds, precision_of, sampled
 
 da.Array.mT = property(lambda array: array.swapaxes(-1, -2))  # the cases are written with it
 
@@ -32,6 +32,7 @@ FAMILIES = {
     ],
     "others": [
         "f32 4096x4096 4096x2048",
+        "f32 3400x3400 3400x1200",
         "f64 1500x1500 1500x1500",
         "f64 2000000x8 2000000x8 tx",
         "f32 32768x1024 1024 fused=tanh",
@@ -68,10 +69,10 @@ def persisted(call: Call) -> Any:
 def compare_case(text: str, rounds: int) -> float:
     case = Case.parse(text)
     arguments = case.arguments()
-    wanted, chunked = expected(case, arguments, "numpy"), in_chunks(arguments)
+    wanted, chunked = sampled(expected(case, arguments, "numpy")), in_chunks(arguments)
     libraries = [phiblas_calls(case, chunked), dask_calls(case, chunked)]
     for call in (call for calls in libraries for call in calls):
-        if not is_right(dask.compute(*persisted(call)), wanted, is_half=False):
+        if not is_right(dask.compute(*persisted(call)), wanted, precision_of(case)):
             raise SystemExit(f"a wrong result for {text}")
     samples: list[list[float]] = [[], []]
     for _ in range(rounds):

@@ -4,7 +4,8 @@ import random
 from itertools import pairwise
 from math import exp, log, prod
 
-Shape = tuple[int, ...]
+from .suite.cases import Shape
+
 EINSUMS = (
     "eqia,eqib->eab aj,eijk->eiak ak,eijk->eija aibf,dfci->abcd ijkl,akelc->aiejc eij,ejk,elk->eil "
     "ei,eij,ej->e eqa,eq,eqb->eab eij,eji->e ijkl,ekl->eij ai,bj,eij->eab ije,jke->ike "

@@ -1,11 +1,14 @@
 """Random arrays in the layouts that users hold, and Hypothesis strategies for them."""
 
+import mmap
+from ctypes import CDLL, c_size_t, c_void_p
 from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
 
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
+_LIBC = CDLL(None)
 
 
 def random(shape, dtype=np.float64, seed=0):
@@ -58,6 +61,24 @@ LAYOUTS = {
 
 def in_layout(values, layout):
     array = LAYOUTS[layout](values.shape, values.dtype)
+    array[...] = values
+    return array
+
+
+def guarded(size, at_end):
+    """Bytes beside a page that faults when touched."""
+    pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, pages + 2 * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    for guard in (0, mmap.PAGESIZE + pages):
+        assert _LIBC.mprotect(c_void_p(memory.ctypes.data + guard), c_size_t(mmap.PAGESIZE), 0) == 0
+    start = mmap.PAGESIZE + (pages - size if at_end else 0)
+    return memory[start : start + size]
+
+
+def at_page_edge(values, order, at_end):
+    """A guarded copy, with its axes in `order` in memory."""
+    array = guarded(values.nbytes, at_end).view(values.dtype)
+    array = array.reshape(values.transpose(order).shape).transpose(np.argsort(order).tolist())
     array[...] = values
     return array
 

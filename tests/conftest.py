@@ -23,21 +23,28 @@ def pytest_addoption(parser):
     parser.addoption(
         "--dask", action="store_true", help="run the tests of NumPy arrays on Dask too"
     )
+    parser.addoption(
+        "--guard-pages", action="store_true", help="run them with arrays beside guard pages too"
+    )
+    parser.addoption("--stress", action="store_true", help="run the stress tests in full")
 
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = ["numpy", "cupy", *["dask"] * metafunc.config.getoption("--dask")]
+        names += ["guarded"] * metafunc.config.getoption("--guard-pages")
         metafunc.parametrize("backend", names, indirect=True)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Another back end runs a test once, not for each setting of the CPU's engine."""
     firsts = {"instruction_set": isa.available()[0], "kernel": None, "threads": 1}
 
     def is_wanted(item):
         given = getattr(getattr(item, "callspec", None), "params", {})
-        return given.get("backend", "numpy") == "numpy" or (
+        if item.get_closest_marker("stress") and not config.getoption("--stress"):
+            return False
+        return given.get("backend", "numpy") in ("numpy", "guarded") or (
             not item.get_closest_marker("cpu_only")
             and all(given.get(name, first) == first for name, first in firsts.items())
         )

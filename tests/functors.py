@@ -7,7 +7,7 @@ from scipy.special import erfc, expit
 import phiblas as pb
 
 
-def _definitions(exp, tanh, sqrt, log1p, erfc, sigmoid, largest, smallest, pi):
+def definitions(exp, tanh, sqrt, log1p, erfc, sigmoid, largest, smallest, pi):
     def hard_sigmoid(z, a, b):
         return smallest(largest(a * z + b, 0), 1)
 
@@ -35,10 +35,10 @@ def _definitions(exp, tanh, sqrt, log1p, erfc, sigmoid, largest, smallest, pi):
     }
 
 
-EXACT = _definitions(
+EXACT = definitions(
     mp.exp, mp.tanh, mp.sqrt, mp.log1p, mp.erfc, lambda z: 1 / (1 + mp.exp(-z)), max, min, mp.pi
 )
-PLAIN = _definitions(np.exp, np.tanh, np.sqrt, np.log1p, erfc, expit, np.maximum, np.minimum, np.pi)
+PLAIN = definitions(np.exp, np.tanh, np.sqrt, np.log1p, erfc, expit, np.maximum, np.minimum, np.pi)
 BINARIES = ["add", "subtract", "multiply", "divide", "maximum", "minimum", "power"]
 _PARAMETERS = {"scale": (-1.5,), "clip": (-0.75, 1.25)}
 UNARIES = [pb.Activation(name, *_PARAMETERS.get(name, ())) for name in EXACT]

@@ -1,14 +1,17 @@
 """Rows of the dispatch table that take NumPy arrays to another back end, and the results back."""
 
 from contextlib import contextmanager
+from ctypes import memmove
 from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from arrays import guarded
 from emulation import HostDevice
 from numpy.lib.array_utils import byte_bounds
 
+from phiblas._arrays import array_at
 from phiblas._cupy.plan import GpuPlan
 from phiblas._native import dispatch
 
@@ -40,8 +43,8 @@ def running_on(backend):
 def mirror_for(name, config):
     if name == "numpy":
         return CPU
-    if name == "dask":
-        return Mirror(DaskPlan)
+    if name in ("dask", "guarded"):
+        return Mirror(DaskPlan if name == "dask" else GuardedPlan)
     if config.getoption("--emulate-gpu"):
         return Mirror(EmulatedPlan)
     if reason := why_no_gpu():
@@ -114,27 +117,68 @@ class EmulatedPlan(MirroredPlan):
         return GpuPlan(self.program, call, HostDevice()).run(operands, outs, alpha, beta)
 
 
+def spans_of(arrays):
+    """The stretches of memory that they lie in, as ranges of addresses."""
+    spans = []
+    for low, high in sorted(byte_bounds(a) for a in arrays if a is not None and a.size):
+        if spans and low < spans[-1].stop:
+            spans[-1] = range(spans[-1].start, max(spans[-1].stop, high))
+        else:
+            spans.append(range(low, high))
+    return spans
+
+
+def moved(array, starts):
+    """Where the array is, if each span now lies at its start."""
+    [span] = [span for span in starts if array.ctypes.data in span]
+    return starts[span] + (array.ctypes.data - span.start)
+
+
+class GuardedPlan(dispatch.Plan):
+    """Runs twice: with each array just before an inaccessible page, and just after one."""
+
+    def __init__(self, program, call):
+        self.on_cpu, self.results = CPU.plan(program, call), program.results
+
+    def __getattr__(self, name):
+        return getattr(self.on_cpu, name)
+
+    def __repr__(self):
+        return repr(self.on_cpu)
+
+    def run(self, operands, outs, alpha, beta):
+        targets = tuple(
+            np.empty(result.shape, result.dtype) if result and out is None else out
+            for result, out in zip(self.results, outs, strict=True)
+        )
+        spans = spans_of(operands + targets)
+        for at_end in (False, True) if sum(map(len, spans)) < 2**28 else ():
+            copies = {span: guarded(len(span), at_end) for span in spans}
+            starts = {span: copy.ctypes.data for span, copy in copies.items()}
+            for span in spans:
+                memmove(starts[span], span.start, len(span))
+            arrays = tuple(
+                a
+                if a is None or not a.size
+                else array_at(moved(a, starts), a.dtype, a.shape, a.strides)
+                for a in operands + targets
+            )
+            self.on_cpu.run(arrays[: len(operands)], arrays[len(operands) :], alpha, beta)
+        return self.on_cpu.run(operands, outs, alpha, beta)
+
+
 def to_gpu(arrays):
     """Copies with the same strides, alignments and overlaps."""
     import cupy
 
-    spans = []
-    for low, high in sorted(byte_bounds(a) for a in arrays if a is not None and a.size):
-        if spans and low < spans[-1][1]:
-            spans[-1][1] = max(spans[-1][1], high)
-        else:
-            spans.append([low, high])
-    starts = {}
-    for low, high in spans:
-        starts[low] = cupy.cuda.alloc(high - low + 16) + low % 16
-        starts[low].copy_from_host(low, high - low)
+    starts = {span: cupy.cuda.alloc(len(span) + 16) + span.start % 16 for span in spans_of(arrays)}
+    for span, start in starts.items():
+        start.copy_from_host(span.start, len(span))
 
     def copy(array):
         if not array.size:
             return cupy.empty(array.shape, array.dtype)
-        low = max(low for low in starts if low <= array.ctypes.data)
-        pointer = starts[low] + (array.ctypes.data - low)
-        return cupy.ndarray(array.shape, array.dtype, pointer, array.strides)
+        return cupy.ndarray(array.shape, array.dtype, moved(array, starts), array.strides)
 
     return tuple(None if array is None else copy(array) for array in arrays)
 

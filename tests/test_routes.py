@@ -1,12 +1,10 @@
 """Every kernel, packing and tile shape, on every instruction set that this CPU runs."""
 
 import itertools
-import mmap
-from ctypes import CDLL, c_size_t, c_void_p
 
 import numpy as np
 import pytest
-from arrays import DTYPES, LAYOUTS, in_layout, random
+from arrays import DTYPES, LAYOUTS, at_page_edge, in_layout, random
 from reference import ARGUMENT_COUNTS, ROLES, assert_close, check, expected, kernels_of
 
 import phiblas as pb
@@ -14,20 +12,6 @@ from phiblas._native import routing
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES)
 PACKS = ["", "a", "b", "c", "ab", "ac", "bc", "abc"]
-
-
-def at_page_edge(values, order, at_end):
-    """A copy, with its axes in `order` in memory, beside a page that faults when touched."""
-    pages = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, pages + 2 * mmap.PAGESIZE), np.uint8)
-    for guard in (0, mmap.PAGESIZE + pages):
-        address = c_void_p(memory.ctypes.data + guard)
-        assert CDLL(None).mprotect(address, c_size_t(mmap.PAGESIZE), 0) == 0
-    start = mmap.PAGESIZE + (pages - values.nbytes if at_end else 0)
-    array = memory[start : start + values.nbytes].view(values.dtype)
-    array = array.reshape(values.transpose(order).shape).transpose(np.argsort(order))
-    array[...] = values
-    return array
 
 
 # The order in memory of (batch, row, column) in x, y and out that each kernel takes as it is.

@@ -1,11 +1,15 @@
 """The benchmark cases, by family, and their data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from string import ascii_letters
 from typing import Any
 
 import numpy as np
 from ml_dtypes import bfloat16
+
+Shape = tuple[int, ...]
 
 DTYPES = {
     "f16": np.float16,
@@ -20,6 +24,20 @@ DTYPES = {
     "i32": np.int32,
     "i64": np.int64,
 }
+
+# For each layout: the shape of the array that holds an operand, and the view of it.
+LAYOUTS = {
+    "C": (lambda shape: shape, lambda base: base),
+    "F": (lambda shape: shape[::-1], lambda base: base.transpose(range(base.ndim)[::-1])),
+    "last": (
+        lambda shape: shape[-2:] + shape[:-2],
+        lambda base: base.transpose(*range(2, base.ndim), *range(min(base.ndim, 2))),
+    ),
+    "heads": (lambda shape: shape, lambda base: base.swapaxes(1, 2)),
+    "sliced": (lambda shape: (*shape[:-1], shape[-1] + 3), lambda base: base[..., 1:-2]),
+    "stepped": (lambda shape: (*shape[:-1], 2 * shape[-1]), lambda base: base[..., ::2]),
+}
+DISTINCT_VALUES = 200_003  # larger arrays repeat them, which is far quicker than drawing more
 
 # The geometric mean of (fastest peer's time / ours) that each family should reach.
 TARGETS = {
@@ -53,7 +71,7 @@ FAMILIES = {
         "f32 256x256 512x256x8",
         "f64 200000x3x3 3x3",
         "f32 64x1x32x64 1x16x64x32",
-        "f32 8x128x12x64 8x128x12x64 ty heads",
+        "f32 8x128x12x64 8x128x12x64 ty layouts=heads",
         "f64 200000x8 200000x8 tx",
         "f32 64x128x128 64x128x128",
     ],
@@ -149,6 +167,14 @@ FAMILIES["functors"] = [
     for order in ("", " d1")
 ]
 
+# Through phiblas.torch, with a target of 2. Every operand is a parameter.
+TRAINING = [
+    "f64 50000x3x3 50000x3x3 step",
+    "f32 20000x8x8 20000x8x8 dense=tanh step",
+    "f64 6x6 20000x6x6 6x6 chain step",
+    "f32 30000x4x4 times=3 chain step",
+]
+
 # Each of these alternates with NumPy's `@` on the first.
 MIXED = [
     "f32 512x256 256x256",
@@ -166,27 +192,37 @@ class Case:
 
     tx, ty        the transpose flags
     d1, d2, d3    the order of the derivative
-    heads         the operands are views with axes 1 and 2 swapped
+    alpha         the product is scaled
+    flatten       matmul_with_flatten, on the same matrices with K as two axes
+    layouts=A,B   views in these LAYOUTS; the last also serves any further operands
     dense=NAME    fused_matmul with a bias and this activation
     fused=NAME    fused_elemwise_activation with this activation; op=NAME and axis=N go with it
+    inner         its activation applies to y. With fused=none it is elementwise
     chain         multi_dot of any number of operands; times=N repeats them
-    spec=TEXT     einsum with these subscripts and an explicit output
-    along         matmul_reduce of one stack
+    spec=TEXT     einsum with these subscripts and an explicit output, or with `tensordot` that
+    along, scan   matmul_reduce, or with both matmul_accumulate, of one stack
+    step          in PyTorch, a whole training step: forward, squared error, backward and descent
     """
 
     dtypes: tuple[type, ...]
-    shapes: tuple[tuple[int, ...], ...]
+    shapes: tuple[Shape, ...]
     tx: bool = False
     ty: bool = False
-    heads: bool = False
     order: int = 0
+    alpha: bool = False
+    flatten: bool = False
+    layouts: str = "C"
     dense: str = ""
     fused: str = ""
+    inner: bool = False
     op: str = "add"
     axis: int = -1
     chain: bool = False
     spec: str = ""
+    tensordot: bool = False
     along: bool = False
+    scan: bool = False
+    step: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Case":
@@ -219,51 +255,68 @@ class Case:
         return f"{','.join(terms)}->{max(batches)}a{terms[-1][-1]}"
 
     @property
-    def aligned_y(self) -> tuple[int, ...]:
+    def aligned_y(self) -> Shape:
         """y's shape for a library that has only NumPy's broadcasting."""
         x, y = self.shapes
         return y if self.axis < 0 else y + (1,) * (len(x) - len(y) - self.axis)
 
+    def layout(self, operand: int) -> tuple[Any, Any]:
+        names = self.layouts.split(",") if operand < len(self.shapes) else ["C"]
+        return LAYOUTS[names[min(operand, len(names) - 1)]]
+
+    def views(self, bases: Sequence[Any]) -> list[Any]:
+        return [self.layout(operand)[1](base) for operand, base in enumerate(bases)]
+
     def arguments(self, library: Any = np) -> list[Any]:
-        """x, y, a dense case's bias, and the cotangents for this order, in NumPy or CuPy."""
+        """The operands, a dense case's bias, and the cotangents, in NumPy or CuPy."""
+        return self.views(self.bases(library))
+
+    def bases(self, library: Any = np) -> list[Any]:
+        """The contiguous arrays that the arguments are views of."""
         rng = library.random.default_rng(0)
 
-        def draw(shape: tuple[int, ...], dtype: Any = None) -> Any:
-            dtype = dtype or np.result_type(*self.dtypes)
-            if np.dtype(dtype).kind in "iu":
-                return rng.integers(-128, 128, shape).astype(dtype)
-            values = rng.standard_normal(shape)
-            if np.dtype(dtype).kind == "c":
-                values = values + 1j * rng.standard_normal(shape)
+        def draw(shape: Shape, dtype: Any = None, scale: float = 1) -> Any:
+            dtype, count = np.dtype(dtype or self.result_dtype), min(prod(shape), DISTINCT_VALUES)
+            if dtype.kind in "iu":
+                return library.resize(rng.integers(-128, 128, count).astype(dtype), shape).copy()
+            values = rng.standard_normal(count)
+            if dtype.kind == "c":
+                values = values + 1j * rng.standard_normal(count)
             if self.fused == "sqrt" or self.op in ("divide", "power"):
                 values = abs(values) + 0.5
-            return values.astype(dtype)
+            return library.resize((values * scale).astype(dtype), shape).copy()
 
         if self.along:  # of unitary matrices, whose products neither grow nor vanish
-            return [library.linalg.qr(draw(self.shapes[0]))[0]]
-        if self.is_network:
-            operands = [draw(shape) / shape[-1] ** 0.5 for shape in self.shapes]
-            if not self.order:
-                return operands
-            inputs, output = self.subscripts().split("->")
-            sizes = dict(zip(inputs.replace(",", ""), sum(self.shapes, ()), strict=True))
-            return [*operands, draw(tuple(sizes[index] for index in output))]
+            [shape] = self.shapes
+            few = min(prod(shape[:-2]), 1 + DISTINCT_VALUES // shape[-1] ** 2)
+            return [library.resize(library.linalg.qr(draw((few, *shape[-2:])))[0], shape).copy()]
+        bases = [
+            draw(self.layout(i)[0](shape), self.dtypes[-1 if i else 0], self.scale_of(i))
+            for i, shape in enumerate(self.shapes)
+        ]
+        shapes = [view.shape for view in self.views(bases)]
+        out = self.result_shape(*shapes)
+        cotangents = [out, *shapes[:2], *shapes[:2], out][: (0, 1, 3, 6)[self.order]]
+        return [*bases, *map(draw, [out[-1:]] * bool(self.dense) + cotangents)]
 
-        x, y = draw(self.shapes[0], self.dtypes[0]), draw(self.shapes[1], self.dtypes[-1])
-        if self.heads:
-            x, y = x.swapaxes(1, 2), y.swapaxes(1, 2)
+    @property
+    def result_dtype(self) -> Any:
+        return np.result_type(*self.dtypes)
+
+    def scale_of(self, operand: int) -> float:
+        """Keeps long products, and the arguments of activations, near 1."""
+        if self.is_network:
+            return self.shapes[operand][-1] ** -0.5
+        return self.shapes[0][-1 - self.tx] ** -0.5 if self.dense and operand else 1
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        if self.is_network:
+            inputs, output = self.subscripts().split("->")
+            sizes = dict(zip(inputs.replace(",", ""), sum(shapes, ()), strict=False))
+            return tuple(sizes[index] for index in output) if self.order else ()
+        x, y = shapes
         if self.fused:
-            out = np.broadcast_shapes(x.shape, self.aligned_y)
-        else:
-            left, right = (x.mT if self.tx else x), (y.mT if self.ty else y)
-            columns = right.shape[-1:] if y.ndim > 1 else ()
-            out = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) + left.shape[-2:-1] + columns
-        if self.dense:
-            return [
-                x,
-                (y / left.shape[-1] ** 0.5).astype(y.dtype),
-                draw(out[-1:]),
-                *[draw(out)] * self.order,
-            ]
-        cotangents = [out, x.shape, y.shape, x.shape, y.shape, out][: (0, 1, 3, 6)[self.order]]
-        return [x, y, *map(draw, cotangents)]
+            return np.broadcast_shapes(x, self.aligned_y)
+        rows = (x[-2 + self.tx],) if len(x) > 1 else ()
+        columns = (y[-1 - self.ty],) if len(y) > 1 else ()
+        return np.broadcast_shapes(x[:-2], y[:-2]) + rows + columns

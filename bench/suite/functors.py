@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 Functors = dict[str, Callable[..., Any]]
@@ -12,20 +13,20 @@ def _from_modules(arrays: Any, layers: Any, **others: Callable[..., Any]) -> Fun
     in_arrays = "add subtract multiply divide maximum minimum abs sqrt exp tanh"
     in_layers = "relu leaky_relu sigmoid softplus silu mish gelu" if layers else ""
     return {
+        "none": lambda z: z,
         "identity": lambda z: z,
         "scale": lambda z: z * PARAMETERS["scale"][0],
         "clip": lambda z: arrays.clip(z, *PARAMETERS["clip"]),
-        "power": arrays.pow,
+        "power": getattr(arrays, "pow", None) or arrays.power,
         **{name: getattr(arrays, name) for name in in_arrays.split()},
         **{name: getattr(layers, name) for name in in_layers.split()},
         **others,
     }
 
 
-def _numpy() -> Functors:
-    import numpy as np
-    from scipy.special import expit, ndtr
-
+def _numpy(prefix: str = "") -> Functors:
+    np, special = import_module(f"{prefix}numpy"), import_module(f"{prefix}scipy.special")
+    expit, ndtr = special.expit, getattr(special, "ndtr", lambda z: special.erfc(-z / 2**0.5) / 2)
     return _from_modules(
         np,
         None,
@@ -82,3 +83,4 @@ def _jax() -> Functors:
 
 
 FUNCTORS = {"numpy": _numpy, "torch": _torch, "paddle": _paddle, "jax": _jax}
+FUNCTORS["autograd"] = partial(_numpy, "autograd.")

@@ -1,7 +1,9 @@
 """How each library runs a case. Each function returns one or more calls; the fastest counts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -11,43 +13,65 @@ from .cases import Case
 from .functors import FUNCTORS, PARAMETERS
 from .networks import Call
 
+ALPHA = 0.375
+
+
+def _phiblas_options(case: Case) -> dict[str, Any]:
+    import phiblas as pb
+
+    name = case.fused or case.dense
+    unary = pb.Activation(name, *PARAMETERS[name]) if name in PARAMETERS else name
+    if case.fused == "none":
+        return {"op": case.op, "axis": case.axis}
+    if case.fused:
+        return {"functors": (unary, case.op)[:: -1 if case.inner else 1], "axis": case.axis}
+    options = {"transpose_x": case.tx, "transpose_y": case.ty, "activation": unary}
+    return {key: value for key, value in (options | {"alpha": ALPHA * case.alpha}).items() if value}
+
 
 def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import phiblas as pb
 
     if case.is_network:
         return networks.phiblas_calls(case, arguments)
-    options: dict[str, Any] = {"transpose_x": True} if case.tx else {}
-    options |= {"transpose_y": True} if case.ty else {}
-    if not (name := case.fused or case.dense):
-        orders = [pb.matmul, pb.matmul_grad, pb.matmul_double_grad, pb.matmul_triple_grad]
-        return [partial(orders[case.order], *arguments, **options)]
-
-    unary = pb.Activation(name, *PARAMETERS[name]) if name in PARAMETERS else name
-    x, y, *rest = arguments
-    if case.fused:
-        forward, backward = pb.fused_elemwise_activation, pb.fused_elemwise_activation_grad
-        options = {"functors": (unary, case.op), "axis": case.axis}
+    options, arguments = _phiblas_options(case), list(arguments)
+    if case.dense:
+        name, options["bias"] = "fused_matmul", arguments.pop(2)
+    elif case.fused:
+        name = "elementwise" if case.fused == "none" else "fused_elemwise_activation"
+    elif case.flatten:
+        name, factor = "matmul_with_flatten", gcd(case.shapes[0][1], 30)
+        arguments[::3] = [x.reshape(len(x), factor, -1) for x in arguments[::3]]
     else:
-        forward, backward = pb.fused_matmul, pb.fused_matmul_grad
-        options |= {"bias": rest.pop(0), "activation": unary}
-    if not case.order:
-        return [partial(forward, x, y, **options)]
-    result, intermediate = forward(x, y, save_intermediate=True, **options)
-    return [partial(backward, x, y, *rest, result=result, intermediate=intermediate, **options)]
+        name = "matmul"
+    if case.order == 1 and name.startswith("fused"):
+        saved = getattr(pb, name)(*arguments[:2], save_intermediate=True, **options)
+        options["result"], options["intermediate"] = saved
+    name += ("", "_grad", "_double_grad", "_triple_grad")[case.order]
+    return [partial(getattr(pb, name), *arguments, **options)]
+
+
+def _adapted(case: Case, adapter: Any) -> Callable[..., Any]:
+    """The case's forward function in phiblas.torch or phiblas.autograd."""
+    if case.is_network:
+        einsum = partial(adapter.einsum, case.spec)
+        return einsum if case.spec else lambda *arrays: adapter.multi_dot(arrays)
+    options = _phiblas_options(case)
+    if case.dense:
+        return lambda x, y, bias: adapter.fused_matmul(x, y, bias=bias, **options)
+    return partial(adapter.fused_elemwise_activation if case.fused else adapter.matmul, **options)
 
 
 def _forward(case: Case, library: str, multiply: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     """The case's forward function, on a peer's arrays."""
     if not (case.fused or case.dense):
-        return multiply
+        return (lambda x, y: ALPHA * multiply(x, y)) if case.alpha else multiply
     functors = FUNCTORS[library]()
     unary, binary = functors[case.fused or case.dense], functors[case.op]
     if case.dense:
         return lambda x, y, bias: unary(binary(multiply(x, y), bias))
-    if case.axis < 0:
-        return lambda x, y: unary(binary(x, y))
-    return lambda x, y: unary(binary(x, y.reshape(case.aligned_y)))
+    both = (lambda x, y: binary(x, unary(y))) if case.inner else lambda x, y: unary(binary(x, y))
+    return both if case.axis < 0 else lambda x, y: both(x, y.reshape(case.aligned_y))
 
 
 def _flagged_product(case: Case, multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -78,7 +102,7 @@ def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) ->
         return _sum_to(multiply(g.mT, x.mT) if ty else multiply(x, g), y.shape)
 
     return [
-        forward,
+        _forward(case, "numpy", forward),
         lambda x, y, g: (dx(x, g, y), dy(y, x, g)),
         lambda x, y, g, u, v: (dx(x, g, v), dy(y, u, g), forward(u, y) + forward(x, v)),
         lambda x, y, g, u, v, a, b, c: (
@@ -93,31 +117,37 @@ def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) ->
 
 def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
     """What a library should return, from NumPy. An activation's slope comes from differences."""
+    if case.is_narrow or case.is_network:
+        arguments = [a.astype(np.result_type(a.dtype, np.float32), order="C") for a in arguments]
     if case.is_network:
         return networks.expected(case, arguments, library)
-    if case.is_narrow:
-        arguments = [a.astype(np.result_type(a.dtype, np.float32)) for a in arguments]
     if not (case.fused or case.dense):
-        return by_hand(case, np.matmul, conjugate=library != "jax")(*arguments)
+        dense = map(np.ascontiguousarray, arguments)
+        return by_hand(case, np.matmul, conjugate=networks.conjugates(library))(*dense)
     if not case.order:
-        return numpy_calls(case, arguments)[0]()
-    x, y, *bias, dout = arguments
-    functors = FUNCTORS["numpy"]()
-    unary, binary = functors[case.fused or case.dense], functors[case.op]
-    a, b = (
-        (_flagged_product(case, np.matmul)(x, y), *bias) if bias else (x, y.reshape(case.aligned_y))
+        return _forward(case, "numpy", _flagged_product(case, np.matmul))(*arguments)
+    if case.dense:
+        x, y, bias, dout = arguments
+        epilogue = replace(case, dense="", fused=case.dense)
+        dz, dbias = _slopes(epilogue, _flagged_product(case, np.matmul)(x, y), bias, dout, 1e-9)
+        return *by_hand(case, np.matmul, conjugate=False)(x, y, dz.astype(x.dtype)), dbias
+    if case.order == 1:
+        return _slopes(case, *arguments, 1e-9)
+    x, y, dout, u, v = (argument.astype(np.float64) for argument in arguments)
+    forward = _forward(case, "numpy", np.matmul)
+    before, after = (
+        (*_slopes(case, x + h * u, y + h * v, dout, 1e-5), forward(x + h * u, y + h * v))
+        for h in (-1e-4, 1e-4)
     )
+    return [(b - a) / 2e-4 for a, b in zip(before, after, strict=True)]
 
-    def slope(function: Callable[[Any], Any], at: Any) -> Any:
-        at = at.astype(np.float64)
-        return (function(at + 1e-9) - function(at - 1e-9)) / 2e-9
 
-    inner = dout * slope(unary, binary(a, b))
-    da = _sum_to(inner * slope(lambda a: binary(a, b), a), a.shape).astype(x.dtype)
-    db = _sum_to(inner * slope(lambda b: binary(a, b), b), b.shape).astype(x.dtype)
-    if bias:
-        return *by_hand(case, np.matmul, conjugate=False)(x, y, da), db
-    return da, db.reshape(y.shape)
+def _slopes(case: Case, x: Any, y: Any, dout: Any, step: float) -> tuple[Any, Any]:
+    forward, x, y = _forward(case, "numpy", np.matmul), x.astype(np.float64), y.astype(np.float64)
+    dx = dout * (forward(x + step, y) - forward(x - step, y)) / (2 * step)
+    dy = dout * (forward(x, y + step) - forward(x, y - step)) / (2 * step)
+    aligned = y.shape if case.axis < 0 else case.aligned_y
+    return _sum_to(dx, x.shape), _sum_to(dy, aligned).reshape(y.shape)
 
 
 def _through_blas(x: Any, y: Any) -> Any:
@@ -126,6 +156,12 @@ def _through_blas(x: Any, y: Any) -> Any:
     is_bytes = x.itemsize == y.itemsize == 1
     exact = np.float32 if is_bytes and x.shape[-1] <= 1024 else np.float64
     return (x.astype(exact) @ y.astype(exact)).astype(np.int32 if is_bytes else np.int64)
+
+
+def _is_long(case: Case) -> bool:
+    """Too long to wait for a loop that is a hundred times slower than BLAS."""
+    inner = case.shapes[0][-1 - case.tx]
+    return prod(case.result_shape(*case.shapes)) * inner > 3e8
 
 
 def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
@@ -140,10 +176,30 @@ def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         products.append(type(x).dot)
     elif y.ndim == 2 and not case.order:
         products.append(lambda x, y: x.reshape(-1, len(y)).dot(y).reshape(*x.shape[:-1], -1))
+    if case.layouts != "C" and x.ndim > 1:  # BLAS takes only some strides
+        products.append(lambda x, y: x.copy() @ y.copy())
     if case.is_narrow and isinstance(x, np.ndarray) and x.itemsize <= 2:
         products = [_through_blas]  # NumPy's own loops are far slower, and wrap
+    elif case.is_narrow and isinstance(x, np.ndarray) and _is_long(case):
+        return []
     conjugate = "c" in (x.dtype.kind, y.dtype.kind)
     return [partial(by_hand(case, product, conjugate), *arguments) for product in products]
+
+
+def _training_step(tensors: Sequence[Any], forward: Callable[..., Any]) -> Call:
+    import torch
+
+    optimiser = torch.optim.SGD([tensor.requires_grad_() for tensor in tensors], 1e-9)
+    target = torch.randn_like(forward(*tensors))
+
+    def step() -> Any:
+        optimiser.zero_grad()
+        result = forward(*tensors)
+        torch.nn.functional.mse_loss(result, target).backward()
+        optimiser.step()
+        return result
+
+    return step
 
 
 def _on_tape(
@@ -151,7 +207,7 @@ def _on_tape(
 ) -> list[Call]:
     """Record all but the last backward pass, which alone is timed."""
     if not case.order:
-        return [partial(forward, *tensors)]
+        return [_training_step(tensors, forward) if case.step else partial(forward, *tensors)]
     known = len(case.shapes) + bool(case.dense)
     results = [forward(*tensors[:known])]
     while known + len(results) < len(tensors):
@@ -169,10 +225,57 @@ def as_tensor(array: Any) -> Any:
     return torch.from_dlpack(array)
 
 
+def _leaves(case: Case, arguments: Sequence[Any]) -> list[Any]:
+    """In PyTorch's own memory, which is aligned, unless that would change the strides."""
+    tensors = map(as_tensor, arguments)
+    return [
+        (t.clone() if case.layouts == "C" else t).requires_grad_(case.order > 0) for t in tensors
+    ]
+
+
+def adapter_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
+    import torch
+
+    import phiblas.torch
+
+    forward = _adapted(case, phiblas.torch)
+    return _on_tape(case, _leaves(case, arguments), forward, torch.autograd.grad)
+
+
+def autograd_calls(case: Case, arguments: Sequence[Any], adapts: bool = False) -> list[Call]:
+    """To the first order only."""
+    import autograd
+    import autograd.numpy as anp
+
+    import phiblas.autograd
+
+    if adapts:
+        forwards = [_adapted(case, phiblas.autograd)]
+    elif case.is_network:
+        forwards = networks.forwards(case, anp)[:2]
+    else:
+        flip = partial(anp.swapaxes, axis1=-1, axis2=-2)
+        forwards = [
+            _forward(
+                case,
+                "autograd",
+                lambda x, y: (flip(x) if case.tx else x) @ (flip(y) if case.ty else y),
+            )
+        ]
+    if not case.order:
+        return [partial(forward, *arguments) for forward in forwards]
+    *operands, dout = arguments
+    record = partial(autograd.make_vjp, argnum=tuple(range(len(operands))))
+    return [partial(record(forward)(*operands)[0], dout) for forward in forwards]
+
+
 def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import torch
 
-    tensors = [as_tensor(a).clone().requires_grad_(case.order > 0) for a in arguments]
+    tensors = _leaves(case, arguments)
+    is_product = not (case.is_network or case.fused)
+    if is_product and tensors[0].is_cpu and case.result_dtype.itemsize <= 2 and _is_long(case):
+        return []
     forwards = [_forward(case, "torch", _flagged_product(case, torch.matmul))]
     if case.is_network:
         forwards = networks.forwards(case, torch)
@@ -201,51 +304,38 @@ def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     return _on_tape(case, tensors, _forward(case, "paddle", forward), paddle.grad)
 
 
-def _compiled_network(case: Case, arguments: Sequence[Any], forward: Callable[..., Any]) -> Call:
-    import jax
-
-    arrays = list(map(jax.numpy.array, arguments))
-    if case.order:
-        arrays = [jax.vjp(forward, *arrays[:-1])[1], arrays[-1]]
-    compiled = jax.jit((lambda saved, dout: saved(dout)) if case.order else forward)
-    return lambda: jax.block_until_ready(compiled(*arrays))
-
-
-def jax_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
+def jax_calls(case: Case, bases: Sequence[Any]) -> list[Call]:
+    """JAX has no views, so it gets their bases, and the layouts belong to the compiled function."""
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    if case.is_network:
-        return [_compiled_network(case, arguments, f) for f in networks.forwards(case, jax.numpy)]
     widest = max(np.dtype(dtype).itemsize for dtype in case.dtypes)
-    is_whole = np.result_type(*case.dtypes).kind in "iu"
-    summed = {1: np.int32, 2: np.int64}.get(widest) if is_whole else None
-    multiply = partial(jax.numpy.matmul, preferred_element_type=summed)
-    product = _forward(case, "jax", _flagged_product(case, multiply))
-    if case.order and (case.fused or case.dense):
-        # Like a tape, the pullback holds what the forward pass has saved.
-        *operands, dout = map(jax.numpy.array, arguments)
-        pullback, pull = jax.vjp(product, *operands)[1], jax.jit(lambda saved, g: saved(g))
-        again = jax.jit(lambda g, *values: jax.vjp(product, *values)[1](g))
-        return [
-            lambda: jax.block_until_ready(pull(pullback, dout)),
-            lambda: jax.block_until_ready(again(dout, *operands)),
-        ]
+    summed = {1: np.int32, 2: np.int64}.get(widest) if case.result_dtype.kind in "iu" else None
+    multiply = _flagged_product(case, partial(jax.numpy.matmul, preferred_element_type=summed))
+    forwards = (
+        networks.forwards(case, jax.numpy) if case.is_network else [_forward(case, "jax", multiply)]
+    )
+    arrays, count = list(map(jax.numpy.array, bases)), len(case.shapes) + bool(case.dense)
+
+    def compiled(function: Callable[..., Any], *values: Any) -> Call:
+        function = jax.jit(function)
+        return lambda: jax.block_until_ready(function(*values))
 
     def backward(function: Callable[..., Any], count: int) -> Callable[..., Any]:
         return lambda *values: jax.vjp(function, *values[:count])[1](values[count:])
 
-    def forward(x: Any, y: Any, *bias: Any) -> Any:
-        # JAX has no views: the permutation belongs to the compiled function.
-        return (product(x.swapaxes(1, 2), y.swapaxes(1, 2)) if swaps else product(x, y, *bias),)
+    def whole(forward: Callable[..., Any]) -> Callable[..., Any]:
+        function = lambda *values: (forward(*values),)  # noqa: E731
+        for known in (count, 3, 5)[: case.order]:
+            function = backward(function, known)
+        return lambda *values: function(*case.views(values))
 
-    swaps = case.heads and not case.order
-    function = forward
-    for count in (2, 3, 5)[: case.order]:
-        function = backward(function, count)
-    compiled = jax.jit(function)
-    arrays = [jax.numpy.array(array.swapaxes(1, 2) if swaps else array) for array in arguments]
-    return [lambda: jax.block_until_ready(compiled(*arrays))]
+    calls = [compiled(whole(forward), *arrays) for forward in forwards]
+    if case.order == 1 and (case.is_network or case.fused or case.dense):
+        # Like a tape, a pullback holds what the forward pass has saved.
+        pullbacks = [jax.vjp(forward, *case.views(arrays[:-1]))[1] for forward in forwards]
+        calls += [compiled(lambda saved, g: saved(g), saved, arrays[-1]) for saved in pullbacks]
+    return calls
 
 
 LIBRARIES = {
@@ -254,4 +344,7 @@ LIBRARIES = {
     "torch": torch_calls,
     "jax": jax_calls,
     "paddle": paddle_calls,
+    "phiblas.torch": adapter_calls,
+    "phiblas.autograd": partial(autograd_calls, adapts=True),
+    "autograd": autograd_calls,
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import accumulate
 from operator import matmul
 from typing import Any
 
@@ -17,7 +18,9 @@ def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     import phiblas as pb
 
     if case.along:
-        return [partial(pb.matmul_reduce, *arguments)]
+        return [partial(pb.matmul_accumulate if case.scan else pb.matmul_reduce, *arguments)]
+    if case.tensordot:
+        return [partial(pb.tensordot, *arguments, _summed_axes(case))]
     *operands, dout = arguments
     if case.chain and case.order:
         return [partial(pb.multi_dot_grad, operands, dout)]
@@ -28,6 +31,26 @@ def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         if case.chain
         else partial(pb.einsum, case.spec, *arguments)
     ]
+
+
+def conjugates(library: str) -> bool:
+    """Whether its gradients follow PyTorch's convention."""
+    return not library.endswith(("jax", "autograd"))
+
+
+def _summed_axes(case: Case) -> list[list[int]]:
+    a, b = case.spec.partition("->")[0].split(",")
+    return [[term.index(index) for index in a if index in b] for term in (a, b)]
+
+
+def _scan(library: Any, stack: Any) -> Any:
+    """Every partial product, from those of the pairs."""
+    if len(stack) < 4:
+        return library.stack(list(accumulate(stack, matmul)))
+    odd = _scan(library, stack[:-1:2] @ stack[1::2])
+    even = library.concat([stack[:1], odd[: (len(stack) - 1) // 2] @ stack[2::2]])
+    pairs = library.stack([even[: len(odd)], odd], 1).reshape((-1, *stack.shape[1:]))
+    return library.concat([pairs, even[-1:]]) if len(stack) % 2 else pairs
 
 
 def _tree(
@@ -62,6 +85,9 @@ def _along(library: Any, stack: Any, how: str) -> Any:
 
 def forwards(case: Case, library: Any) -> list[Callable[..., Any]]:
     """The ways in which a skilled user might write the case."""
+    if case.scan:
+        in_turn = [lambda stack: library.stack(list(accumulate(stack, matmul)))]
+        return [partial(_scan, library), *in_turn * (case.shapes[0][0] < 100)]
     if case.along:
         ways = [
             "tree",
@@ -71,12 +97,16 @@ def forwards(case: Case, library: Any) -> list[Callable[..., Any]]:
         return [partial(_along, library, how=how) for how in ways]
     if case.spec:
         functions = [partial(library.einsum, case.spec)]
+        if library.__name__ == "autograd.numpy":
+            functions.append(partial(library.einsum, case.spec, optimize=True))
         if library is np:
             path = np.einsum_path(case.spec, *map(np.empty, case.shapes), optimize="optimal")[0]
             is_short = (
                 opt_einsum.contract_path(case.spec, *case.shapes, shapes=True)[1].naive_cost < 1e8
             )
             functions = [partial(np.einsum, case.spec, optimize=path), *functions * is_short]
+        if case.tensordot:
+            functions.append(lambda a, b: library.tensordot(a, b, _summed_axes(case)))
         return functions
     functions = [
         lambda *arrays: reduce(matmul, arrays),
@@ -96,7 +126,7 @@ def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
     *operands, dout = arguments
     inputs, output = case.subscripts().split("->")
     terms = inputs.split(",")
-    operands = operands if library == "jax" else [operand.conj() for operand in operands]
+    operands = [operand.conj() for operand in operands] if conjugates(library) else operands
     return [
         opt_einsum.contract(
             ",".join([output, *terms[:i], *terms[i + 1 :]]) + "->" + term,

@@ -1,0 +1,1 @@
+"""Differential fuzzing: drawn calls of every function, against NumPy in wider precision."""
