@@ -1,9 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+TOOLS = PATH="$(abspath $(BIN)):$$PATH"
 FORMULAS = $(addprefix phiblas/_,formulas.py translation.py coefficients.json)
+SOURCES = setup.py pyproject.toml $(FORMULAS) $(wildcard src_pyx/*.*)
+PYTEST = -m pytest --numprocesses auto
 
-.PHONY: build demo demo-dask test test-emulated lint compare bench clean
+.PHONY: build demo demo-dask demo-torch test test-emulated test-sanitized test-stress test-wheel \
+	lint docs wheel compare bench clean
 
 build: $(VENV)/built
 
@@ -16,35 +20,72 @@ demo: build
 demo-dask: build $(VENV)/test-tools
 	$(BIN)/python examples/larger_than_memory.py
 
-test: build $(VENV)/test-tools
-	$(BIN)/python -m pytest --numprocesses auto
+demo-torch: build $(VENV)/torch-tools
+	$(BIN)/python examples/physics_informed.py
 
-# Runs the kernels' 64-byte logic on a CPU without AVX-512.
+test: build $(VENV)/test-tools
+	$(BIN)/python $(PYTEST) $(ARGS)
+
+test-stress: build $(VENV)/test-tools
+	$(BIN)/python -m pytest --stress -rP tests/test_stress.py tests/test_fuzz.py $(ARGS)
+
+# These two build a variant outside the source folder; -P keeps that folder off the path.
 test-emulated: $(VENV)/test-tools
-	PHIBLAS_EMULATE_64=1 $(BIN)/pip install --quiet --editable .
-	$(BIN)/python -m pytest -k emulated64
+	$(call variant,PHIBLAS_BUILD_ISAS=emulated64)
+	PYTHONPATH=$(CURDIR)/build/$@/site $(BIN)/python -P $(PYTEST) -k emulated64 $(ARGS)
+
+test-sanitized: $(VENV)/test-tools
+	$(call variant,PHIBLAS_SANITIZE=1)
+	PYTHONPATH=$(CURDIR)/build/$@/site PYTHONSAFEPATH=1 PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	$(BIN)/python $(PYTEST) --capture sys -m "not unsanitized" $(ARGS)
+
+define variant
+	rm -rf build/$@ && mkdir -p build/$@
+	cp -R setup.py pyproject.toml README.md src_pyx phiblas build/$@
+	$(1) $(BIN)/pip install --quiet --target build/$@/site --no-deps ./build/$@
+endef
+
+# An sdist, a wheel built from it, and that wheel with its OpenMP runtime inside.
+wheel: $(VENV)/wheel-tools
+	rm -rf dist
+	$(BIN)/python -m build
+	$(TOOLS) auditwheel repair --strip --wheel-dir dist dist/*.whl
+	rm dist/*-linux_*.whl
+
+# In a new environment outside the checkout, with the oldest versions that the metadata allows.
+test-wheel: wheel
+	place=$$(mktemp -d) && trap 'rm -rf "$$place"' EXIT && $(PYTHON) -m venv $$place && \
+	$(BIN)/pip --python $$place/bin/python install --quiet --group oldest dist/*.whl && \
+	cp -R examples tests $$place && cd $$place && \
+	bin/python examples/kalman.py && bin/python -m pytest -q tests/test_edge_cases.py $(ARGS)
 
 lint: $(VENV)/lint-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint src_pyx/*.pyx src_pyx/*.pxd src_pyx/*.pxi
+	$(TOOLS) cython-lint src_pyx/*.pyx src_pyx/*.pxd src_pyx/*.pxi
 	$(BIN)/mypy
+
+docs: build $(VENV)/docs-tools
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site
 
 compare: build $(VENV)/bench-tools
 	$(BIN)/python -m bench.compare $(ARGS)
 
 bench: build $(VENV)/bench-tools
-	cd bench && $(abspath $(BIN))/asv machine --yes
-	cd bench && $(abspath $(BIN))/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+	cd bench && $(TOOLS) asv machine --yes
+	cd bench && $(TOOLS) asv run --python=same --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+	cd bench && $(TOOLS) asv publish
 
 clean:
-	rm -rf $(VENV) build *.egg-info phiblas/_native/*.so
+	rm -rf $(VENV) build dist *.egg-info phiblas/_native/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
-$(VENV)/built: setup.py pyproject.toml $(FORMULAS) $(wildcard src_pyx/*.*) | $(BIN)/python
+$(VENV)/built: $(SOURCES) | $(BIN)/python
 	@echo "Compiling phiblas, which takes about three minutes."
 	$(BIN)/pip install --quiet --editable .
 	touch $@

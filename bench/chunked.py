@@ -52,8 +52,9 @@ def in_chunks(arguments: Sequence[Any]) -> list[Any]:
 
 def dask_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     if not case.fused:
+        is_complex = case.result_dtype.kind == "c"
         functions = [da.matmul, partial(da.einsum, "...ij,...jk->...ik", optimize=True)]
-        return [partial(by_hand(case, f, conjugate=False), *arguments) for f in functions]
+        return [partial(by_hand(case, f, conjugate=is_complex), *arguments) for f in functions]
     x, y, *dout = arguments
     if dout:
         return [lambda: (dout[0] * y, (dout[0] * x).sum(0))]

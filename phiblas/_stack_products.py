@@ -1,16 +1,21 @@
 """Programs for the ordered products along a stack: a tree, and a scan, over strided windows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from math import log
 
 from ._dtypes import check_dtype, product_dtypes
 from ._graph import Graph
-from ._program import Call, Contract, DType, Program, Step, View, Window
+from ._native.conjugate import Conjugate
+from ._program import Array, Call, Contract, DType, Program, Step, View, Window
 from ._results import Labelling, Results
 
 _ROW, _INNER, _COLUMN, _ALONG = -1, -2, -3, -4  # batch axes count up from 0
 _BRANCHES = 4  # factors that one level of the tree joins, while they are in cache
 _FEW = 12  # factors that are simply taken in turn
+_GROUP_BYTES, _GROUPED_SIDE, _LEAST_GROUPS = 256 * 1024, 32, 8
+_REST, _ONE = 1, 2  # slots
 
 
 @dataclass(frozen=True)
@@ -85,13 +90,24 @@ class _Builder:
             self.steps.append(Contract(self.view(product, label), (pair,), False))
         return product
 
-    def reduce(self, run: _Run, out: _Run) -> None:
-        left_over: list[_Run] = []
+    def reduce(self, run: _Run, out: _Run | None = None, then: Sequence[_Run] = ()) -> _Run:
+        left_over = list(then)
         while run.length > _FEW:
             whole = run.length - run.length % _BRANCHES
             left_over = [run[i : i + 1] for i in range(whole, run.length)] + left_over
             run = self.multiply([run[i:whole:_BRANCHES] for i in range(_BRANCHES)])
-        self.multiply([run[i : i + 1] for i in range(run.length)] + left_over, out)
+        return self.multiply([run[i : i + 1] for i in range(run.length)] + left_over, out)
+
+    def reduce_by_groups(self, rest: int, slot: int) -> None:
+        """Groups lie along one more batch axis, so that each one's whole tree stays in cache."""
+        axis, conjugated = self.axis, self.stack.base.conjugated
+        size = _group_size(self.shape[-1], self.working)
+        before, groups, after = self.shape[:axis], self.shape[axis] // size, self.shape[axis + 1 :]
+        self.shape, self.axis = (*before, groups, 1, *after), axis + 1
+        products = self.reduce(self.run(0, size, _ALONG, conjugated)).base.slot
+        self.axis = axis
+        last = [self.reduce(self.run(_REST, rest, _ALONG, conjugated))] if rest else []
+        self.reduce(self.run(products, groups, _ALONG), self.run(slot, 1, _ALONG), last)
 
     def scan(self, run: _Run, out: _Run) -> None:
         """The odd entries are the scan of the pairs' products; each even one is one factor more."""
@@ -108,16 +124,40 @@ class _Builder:
         return program._replace(holds_intermediates=True, windows=tuple(self.windows), scans=True)
 
 
+def _group_size(side: int, working: DType) -> int:
+    return int(_BRANCHES ** int(log(_GROUP_BYTES / (side * side * working.itemsize), _BRANCHES)))
+
+
+def in_groups(stack: Array, axis: int) -> tuple[Array, Array | None]:
+    """A long stack of small matrices as whole groups and the rest; any other as it is."""
+    if isinstance(stack, Conjugate):
+        groups, rest = in_groups(stack.array, axis)
+        if rest is None:
+            return stack, None
+        return Conjugate(groups, stack.conjugated), Conjugate(rest, stack.conjugated)
+    shape, axis = stack.shape, axis + stack.ndim * (axis < 0)
+    if not (0 <= axis < len(shape) - 2 < 60 and 0 < shape[-1] == shape[-2] <= _GROUPED_SIDE):
+        return stack, None
+    check_dtype(stack.dtype, "stack")
+    size = _group_size(shape[-1], product_dtypes([stack.dtype] * 3)[1])
+    if shape[axis] < _LEAST_GROUPS * size:
+        return stack, None
+    before, end = (slice(None),) * axis, shape[axis] - shape[axis] % size
+    return stack[(*before, slice(end))], stack[(*before, slice(end, None))]
+
+
 def describe_reduce(call: Call, axis: int, reverse: bool, out_dtype: DType | None) -> Program:
-    """If the stack is empty, the second operand is a one."""
+    """The operands are the two parts from `in_groups`, and a one if the stack is empty."""
     builder = _Builder(call, axis, reverse)
     results, like = Results(call, builder.working), builder.like(1, _ALONG)
     like = like._replace(shape=like.shape[: builder.axis] + like.shape[builder.axis + 1 :])
     out = results.add(0, like, builder.dtype, builder.dtype.kind != "c", out_dtype)
-    if builder.stack.length:
+    if (rest := call.operands[_REST]) is not None:
+        builder.reduce_by_groups(rest.shape[axis], out.slot)
+    elif builder.stack.length:
         builder.reduce(builder.stack, builder.run(out.slot, 1, _ALONG))
     else:
-        graph = Graph([View(1, (), (), False, False)], False)
+        graph = Graph([View(_ONE, (), (), False, False)], False)
         builder.steps += graph.steps([(out._replace(labels=(*out.labels[:-1], _ROW)), 0)])
     return builder.program(results)
 

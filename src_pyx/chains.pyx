@@ -6,7 +6,7 @@ import numpy as np
 
 from .._einsum import describe_einsum, describe_einsum_grad, describe_tensordot
 from .._multi_dot import describe_chain, describe_chain_grad
-from .._stack_products import describe_accumulate, describe_reduce
+from .._stack_products import describe_accumulate, describe_reduce, in_groups
 from .conjugate import Conjugate
 from .dispatch import adopt
 
@@ -14,7 +14,9 @@ from .arguments cimport as_dtype, forward, integers, needed, truth, whole
 from .dispatch cimport Operation, Request, dispatch, request
 
 cdef Operation TENSORDOT = Operation(describe_tensordot, ("a", "b"), ("a", "b"), ("out",))
-cdef Operation REDUCE = Operation(describe_reduce, ("stack", "one"), ("stack",), ("out",))
+cdef Operation REDUCE = Operation(
+    describe_reduce, ("stack", "the stack's end", "one"), ("stack",), ("out",)
+)
 cdef Operation ACCUMULATE = Operation(describe_accumulate, ("stack",), ("stack",), ("out",))
 
 
@@ -119,8 +121,12 @@ def matmul_reduce(stack, axis=0, *, reverse=False, out=None, out_dtype=None):
     if stack is not None and type(stack) is not Conjugate:
         stack = adopt(stack, "stack")
     options = (whole(axis, "axis"), truth(reverse, "reverse"), as_dtype(out_dtype))
-    one = True if stack is not None and 0 in stack.shape else None
-    return forward(request(REDUCE, options), (stack, one), out, 1, 0)
+    rest = one = None
+    if stack is not None and 0 in stack.shape:
+        one = True
+    elif stack is not None and stack.ndim > 2 and max(stack.shape) > 100:
+        stack, rest = in_groups(stack, options[0])
+    return forward(request(REDUCE, options), (stack, rest, one), out, 1, 0)
 
 
 def matmul_accumulate(stack, axis=0, *, reverse=False, out=None, out_dtype=None):

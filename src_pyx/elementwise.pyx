@@ -1,11 +1,10 @@
 """The entry points of the elementwise operations."""
 
-from functools import lru_cache
-
 from .._activation import Activation, as_binary, as_functors
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
 from .._dtypes import as_in_numpy, in_formulas
 from .._elementwise import describe_elementwise
+from .._formulas import BINARIES
 
 from .arguments cimport backward, forward, needed, one_each, truth, whole
 from .dispatch cimport Operation, Request, dispatch, request
@@ -24,27 +23,38 @@ cdef Operation FUSED_GRAD = Operation(
     in_formulas,
 )
 
-cdef object parse_binary = lru_cache(16)(as_binary), parse_pair = lru_cache(256)(as_functors)
+# Requests, by the arguments that gave them. Parsing takes microseconds.
+cdef dict remembered = {}
 
 
-cdef inline bint is_hashable(functor) noexcept:
-    return type(functor) is str or type(functor) is Activation
+cdef inline bint is_plain(functors) noexcept:
+    if type(functors) is not tuple:
+        return type(functors) is str
+    for functor in <tuple>functors:
+        if type(functor) is not str and type(functor) is not Activation:
+            return False
+    return True
 
 
 cdef Request ask(Operation operation, int order, functors, bint fused, axis, needs):
-    if not fused:
-        parsed = parse_binary(functors) if type(functors) is str else as_binary(functors)
-    else:
-        if type(functors) is list:
-            functors = tuple(functors)
-        is_plain = (
-            type(functors) is tuple and len(<tuple>functors) == 2
-            and is_hashable(functors[0]) and is_hashable(functors[1])
-        )
-        parsed = parse_pair(functors) if is_plain else as_functors(functors)
-    return request(
-        operation, (order, parsed, whole(axis, "axis"), needed(needs, operation) if order else None)
-    )
+    if type(functors) is list:
+        functors = tuple(functors)
+    axis, needs = whole(axis, "axis"), needed(needs, operation) if order else None
+    key = (operation, fused, functors, axis, needs) if is_plain(functors) else None
+    wanted = remembered.get(key)
+    if wanted is None:
+        parsed = as_functors(functors) if fused else as_binary(functors)
+        wanted = request(operation, (order, parsed, axis, needs))
+        if len(remembered) > 1000:
+            remembered.clear()
+        if key is not None:
+            remembered[key] = wanted
+    return <Request>wanted
+
+
+# A plain operation competes with a bare ufunc, so it cannot afford even that key.
+cdef object DEFAULT_AXIS = -1
+cdef dict BY_NAME = {name: ask(FORWARD, 0, name, False, -1, None) for name in BINARIES}
 
 
 def elementwise(x, y, op, *, axis=-1, out=None):
@@ -68,11 +78,13 @@ def elementwise(x, y, op, *, axis=-1, out=None):
     array([[1., 1., 1.],
            [2., 2., 2.]])
     """
-    wanted = ask(FORWARD, 0, op, False, axis, None)
+    wanted = BY_NAME.get(op) if type(op) is str and axis is DEFAULT_AXIS else None
+    if wanted is None:
+        wanted = ask(FORWARD, 0, op, False, axis, None)
     if (type(x) is int or type(y) is int) and op == "divide":
         # A divisor need not fit the other's integer type, as in `image / 256`.
         x, y = [float(value) if type(value) is int else value for value in (x, y)]
-    return forward(wanted, (x, y), out, 1, 0)
+    return forward(<Request>wanted, (x, y), out, 1, 0)
 
 
 def elementwise_grad(x, y, dout, op, *, axis=-1, needs=(True, True), out=None):
@@ -95,6 +107,11 @@ def elementwise_double_grad(
     """Return the vector-Jacobian product ``(dx, dy, ddout)`` of `elementwise_grad`.
 
     `ddx` and `ddy` are the cotangents of its results; None drops that one's terms.
+
+    Examples
+    --------
+    >>> pb.elementwise_double_grad([3.0], 2.0, [1.0], [1.0], None, "power").dx
+    array([2.])
     """
     wanted = ask(DOUBLE_GRAD, 2, op, False, axis, needs)
     return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)
@@ -146,6 +163,11 @@ def fused_elemwise_activation_grad(
     -------
     FusedGradients
         ``(dx, dy, dintermediate)``.
+
+    Examples
+    --------
+    >>> pb.fused_elemwise_activation_grad([-3.0, 1.0], 1.0, [5.0, 7.0], ("relu", "add"))
+    FusedGradients(dx=array([0., 7.]), dy=np.float64(7.0), dintermediate=None)
     """
     wanted = ask(FUSED_GRAD, 1, functors, True, axis, needs)
     return backward(wanted, FusedGradients, (x, y, dout, result, intermediate), out, 1, 0)
@@ -157,6 +179,11 @@ def fused_elemwise_activation_double_grad(
     """Return the vector-Jacobian product ``(dx, dy, ddout)`` of the gradient's dx and dy.
 
     `ddx` and `ddy` are their cotangents; None drops that one's terms.
+
+    Examples
+    --------
+    >>> pb.fused_elemwise_activation_double_grad([0.0], 0.0, [2.0], [3.0], None, ("exp", "add"))
+    DoubleGradients(dx=array([6.]), dy=np.float64(6.0), ddout=array([3.]))
     """
     wanted = ask(DOUBLE_GRAD, 2, functors, True, axis, needs)
     return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)

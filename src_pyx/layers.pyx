@@ -121,6 +121,12 @@ def fused_matmul_grad(
     -------
     LayerGradients
         ``(dx, dy, dbias, dresidual)``. The last two are None if their operands are absent.
+
+    Examples
+    --------
+    >>> x, bias = np.ones((10, 2)), [-5.0, 5.0]
+    >>> pb.fused_matmul_grad(x, np.eye(2), x, bias=bias, activation="relu").dbias
+    array([ 0., 10.])
     """
     how = arrange(
         transpose_x, transpose_y, reshape_x, axes_x, reshape_y, axes_y, axes_out, reshape_out

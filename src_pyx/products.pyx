@@ -197,7 +197,13 @@ def matmul_with_flatten(x, y, x_num_col_dims=1, y_num_col_dims=1, *, out=None, o
 def matmul_with_flatten_grad(
     x, y, dout, x_num_col_dims=1, y_num_col_dims=1, *, needs=(True, True)
 ):
-    """Return the vector-Jacobian product of `matmul_with_flatten`, as `matmul_grad` does."""
+    """Return the vector-Jacobian product of `matmul_with_flatten`, as `matmul_grad` does.
+
+    Examples
+    --------
+    >>> pb.matmul_with_flatten_grad(np.ones((5, 2, 3)), np.ones((6, 4)), np.ones((5, 4))).dx.shape
+    (5, 2, 3)
+    """
     wanted = flattened(1, x_num_col_dims, y_num_col_dims, needs, None)
     return backward(wanted, RESULT_TYPES[1], (x, y, dout), None, 1, 0)
 
@@ -206,6 +212,12 @@ def matmul_with_flatten_double_grad(
     x, y, dout, ddx=None, ddy=None, x_num_col_dims=1, y_num_col_dims=1, *,
     needs=(True, True, True),
 ):
-    """Return the second derivative of `matmul_with_flatten`, as `matmul_double_grad` does."""
+    """Return the second derivative of `matmul_with_flatten`, as `matmul_double_grad` does.
+
+    Examples
+    --------
+    >>> pb.matmul_with_flatten_double_grad([[[2.0]]], [[3.0]], [[5.0]], [[[7.0]]]).ddout
+    array([[21.]])
+    """
     wanted = flattened(2, x_num_col_dims, y_num_col_dims, needs, None)
     return backward(wanted, RESULT_TYPES[2], (x, y, dout, ddx, ddy), None, 1, 0)

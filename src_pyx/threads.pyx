@@ -52,6 +52,13 @@ def set_num_threads(n):
     n : int or None
         From 1 to 1024. None restores the default, which follows ``OMP_NUM_THREADS``,
         CPU affinity, a container's quota and threadpoolctl's OpenMP limit.
+
+    Examples
+    --------
+    >>> pb.set_num_threads(1)
+    >>> pb.get_num_threads()
+    1
+    >>> pb.set_num_threads(None)
     """
     global chosen
     if n is not None and not hasattr(n, "__index__"):

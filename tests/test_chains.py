@@ -167,6 +167,17 @@ def test_a_stack_s_intermediates_take_no_memory():
     assert (product == 36).all() and peak - product.nbytes < 2e6
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((40963, 2, 2), 0), ((2, 2048, 7, 7), -3), ((513, 3, 16, 16), 0)])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_long_stack_is_reduced_in_groups(threads, shape, axis, reverse):
+    """Permutations with phases keep every product exact."""
+    rng = np.random.default_rng(0)
+    stack = np.eye(shape[-1])[rng.random(shape[:-1]).argsort()] * 1j ** rng.integers(4, size=shape)
+    factors = np.moveaxis(stack.conj(), axis, 0)
+    wanted = functools.reduce(np.matmul, factors[::-1] if reverse else factors)
+    np.testing.assert_array_equal(pb.matmul_reduce(pb.conj(stack), axis, reverse=reverse), wanted)
+
+
 def test_the_gradient_of_a_conjugated_operand_is_that_of_its_conjugate():
     a, b, dout = (random((3, 3), complex, seed) for seed in range(3))
     for gradient in (pb.multi_dot_grad, lambda arrays, g: pb.einsum_grad("ij,kl->ik", arrays, g)):

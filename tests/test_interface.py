@@ -1,6 +1,8 @@
 """The dispatch table, `explain`, `show_config`, and the examples in the docs."""
 
 import doctest
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +109,8 @@ def test_examples_in_docstrings_and_docs():
     texts = {name: getattr(pb, name).__doc__ for name in pb.__all__}
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         texts[page.name] = page.read_text().replace("```", "")
+    for adapter in filter(find_spec, ["autograd", "torch"]):
+        texts[adapter] = import_module(f"phiblas.{adapter}").__doc__
     outcomes = [run_examples(text, name) for name, text in texts.items()]
     assert sum(outcome.failed for outcome in outcomes) == 0
     assert sum(outcome.attempted for outcome in outcomes) > 0

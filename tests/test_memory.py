@@ -73,6 +73,12 @@ def test_plans_that_convert_everything_stay_within_the_limit(kernel, threads, or
     assert 0 < plan.scratch_bytes <= LIMIT * plan.threads
 
 
+@pytest.mark.parametrize("side", [1, 2, 5, 16])
+def test_the_product_of_a_long_stack_keeps_little(side):
+    stack = np.broadcast_to(np.eye(side), (2**27 // side**2 + 5, side, side))
+    assert pb.explain(pb.matmul_reduce, stack).scratch_bytes < 2 * LIMIT
+
+
 def test_flattening_copies_only_what_strides_cannot_express():
     x = np.ones((50, 4, 6), order="F")
     assert pb.explain(pb.matmul_with_flatten, x, np.ones((24, 5))).reshaped == []

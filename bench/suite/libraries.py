@@ -139,7 +139,8 @@ def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
         (*_slopes(case, x + h * u, y + h * v, dout, 1e-5), forward(x + h * u, y + h * v))
         for h in (-1e-4, 1e-4)
     )
-    return [(b - a) / 2e-4 for a, b in zip(before, after, strict=True)]
+    slopes = [(b - a) / 2e-4 for a, b in zip(before, after, strict=True)]
+    return [slope * (abs(slope).mean() > 1e-4) for slope in slopes]  # less is the noise of a zero
 
 
 def _slopes(case: Case, x: Any, y: Any, dout: Any, step: float) -> tuple[Any, Any]:
