@@ -73,14 +73,23 @@ def instruction_sets() -> list[InstructionSet]:
     return [by_name[name] for name in wanted]
 
 
+def written(name: str, text: str) -> Path:
+    """Its time changes only with its text, so that no more is rebuilt than must be."""
+    path = PACKAGE / name
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+    return path
+
+
 def native_module(name: str, compile_flags: list[str], link_flags: list[str]) -> Extension:
+    flags = ["-O3", "-g0", *compile_flags, *SANITIZE]
     return Extension(
         f"phiblas._native.{name}",
         [str(PACKAGE / f"{name}.pyx")],
         include_dirs=[str(SOURCES), numpy.get_include()],
-        depends=[str(SOURCES / "vector.h")],
+        depends=[str(SOURCES / "vector.h"), str(written(f"{name}.flags", " ".join(flags)))],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=["-O3", "-g0", *compile_flags, *SANITIZE],
+        extra_compile_args=flags,
         extra_link_args=link_flags + SANITIZE,
     )
 
@@ -103,9 +112,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
         formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
         **isa._asdict(),
     )
-    rendered = PACKAGE / f"{name}.pyx"
-    if not rendered.exists() or rendered.read_text() != source:
-        rendered.write_text(source)
+    written(f"{name}.pyx", source)
     flags = [
         "-ffp-contract=fast",
         "-fno-wrapv",

@@ -9,8 +9,9 @@ from typing import Any
 import dask
 import dask.array as da
 
+from .suite.answers import expected
 from .suite.cases import Case
-from .suite.libraries import Call, by_hand, expected, phiblas_calls
+from .suite.libraries import Call, by_hand, phiblas_calls
 from .tables import microseconds, print_header, print_row
 from .worker import BLAS_SPIN_SECONDS, is_right, median_seconds, precision_of, sampled
 

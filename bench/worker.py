@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from .suite.answers import expected
 from .suite.cases import MIXED, Case
-from .suite.libraries import LIBRARIES, Call, expected
+from .suite.libraries import LIBRARIES, Call
 
 BLAS_SPIN_SECONDS = 0.15  # idle BLAS workers keep a core busy for about this long
 

@@ -97,12 +97,12 @@ class Phiblas(torch.autograd.Function):
         return _apply(computation, alpha, *moved), tuple([0 if b else None for b in are_batched])
 
 
-Phiblas.forward.__signature__ = signature(Phiblas.forward)  # type: ignore[attr-defined]  # each call asks
+# PyTorch inspects it on each call.
+Phiblas.forward.__signature__ = signature(Phiblas.forward)  # type: ignore[attr-defined]
 
 
 def _apply(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
-    results: tuple[Any, ...] = Phiblas.apply(computation, alpha, *tensors)
-    return results
+    return Phiblas.apply(computation, alpha, *tensors)
 
 
 class Tensor(Traced):

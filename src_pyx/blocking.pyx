@@ -134,11 +134,11 @@ cdef Py_ssize_t least_items(const Route* route, const Contraction* contraction) 
 
 cdef Py_ssize_t longest_run(const Route* route, const Contraction* contraction) noexcept nogil:
     """Of K. Where K2 is the innermost axis of an array, a block leaves room for whole lines."""
-    cdef Py_ssize_t runs = min(route.totals[K2], 4 * CACHE_LINE // element_bytes(contraction.format))
+    cdef Py_ssize_t runs = min(route.totals[K2], 16)
     cdef int operand
     for operand in range(1, operand_count(contraction) if runs > 1 else 0):
         if distance(contraction.axes[<int>route.chains[K2][0]].strides[operand]) < CACHE_LINE // 2:
-            return TERMS_IN_REGISTER // min(runs, 16) * tile_extent(route, contraction, K)
+            return TERMS_IN_REGISTER // runs * tile_extent(route, contraction, K)
     return route.totals[K]
 
 

@@ -142,34 +142,43 @@ cdef class Cutter:
         fits = layout.dtype == self.program.dtype and extents_of(out) == extents_of(temporary)
         return out if fits and not layout.accumulates else None
 
+    cdef list large_sums(self, steps, dict blocks):
+        """The results that each slice adds to, and that have no room for a total in each thread."""
+        return [
+            out for step in steps for out in outputs_of(step)
+            if blocks.keys() - extents_of(out).keys()
+            and not has_room_for_totals(out, self.program.dtype)
+        ]
+
+    cdef bint is_narrow(self, out) except -1:
+        dtype = self.layouts[out.slot].dtype
+        return dtype.itemsize < 4 or dtype.char in "fF" and self.program.dtype.char in "dD"
+
+    cdef list apart(self, steps, list narrow, allowed):
+        """A narrow result cannot add up its slices itself, so it is cut along its own axes."""
+        results = {out.slot for step in steps for out in outputs_of(step)}
+        others = results - self.temporaries.keys() - {out.slot for out in narrow}
+        parts = [(needed_for(steps, {out.slot}), extents_of(out)) for out in narrow]
+        parts.append((needed_for(steps, others), allowed))
+        return [item for part, labels in parts for item in self.items(part, labels)]
+
+    cdef list housed(self, steps, house):
+        self.layouts[house.slot] = self.layouts[house.slot]._replace(shared=True)
+        places = {slot: house._replace(real_part=False) for slot in self.temporaries}
+        return [replace_views(step, lambda view: places.get(view.slot, view)) for step in steps]
+
     cdef list items(self, steps, allowed):
         """The steps, with a Slices in place of those that it runs."""
         house = self.housing(steps)
         blocks = self.choose_cut(steps, allowed, house is not None)
         before, during, after, local = self.phases(steps, blocks) if blocks else (steps, [], [], ())
-        # A narrow result cannot add up its slices itself, and a large one has no room for totals.
-        large = [
-            out for step in during for out in outputs_of(step)
-            if blocks.keys() - extents_of(out).keys()
-            and not has_room_for_totals(out, self.program.dtype)
-        ]
-        narrow = [
-            out for out in large if self.layouts[out.slot].dtype.itemsize < 4
-            or self.layouts[out.slot].dtype.char in "fF" and self.program.dtype.char in "dD"
-        ]
+        large = self.large_sums(during, blocks)
         if not local or large and self.program.holds_intermediates:
             before, during, after = steps, [], []
-        elif narrow:
-            results = {out.slot for step in steps for out in outputs_of(step)}
-            others = results - self.temporaries.keys() - {out.slot for out in narrow}
-            parts = [(needed_for(steps, {out.slot}), extents_of(out)) for out in narrow]
-            parts.append((needed_for(steps, others), allowed))
-            return [item for part, labels in parts for item in self.items(part, labels)]
-
+        elif narrow := [out for out in large if self.is_narrow(out)]:
+            return self.apart(steps, narrow, allowed)
         if house is not None:
-            self.layouts[house.slot] = self.layouts[house.slot]._replace(shared=True)
-            housed = {slot: house._replace(real_part=False) for slot in self.temporaries}
-            steps = [replace_views(step, lambda v: housed.get(v.slot, v)) for step in steps]
+            steps = self.housed(steps, house)
             before, during, local = ([], steps, ()) if during else (steps, [], ())
         if not during:
             return list(before)

@@ -146,7 +146,7 @@ cdef inline bint is_python_number(value) noexcept:
 
 cdef object plain_scalar(value, str name):
     """Like as_scalar, which takes microseconds."""
-    if type(value) is float or type(value) is complex or type(value) is int and -HUGE < value < HUGE:
+    if type(value) is float or type(value) is complex or type(value) is int and abs(value) < HUGE:
         return value
     if type(value) is float64 or type(value) is float32:
         return float(value)

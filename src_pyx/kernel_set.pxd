@@ -51,7 +51,7 @@ cdef enum:
     MOST_COLUMNS = 4
     MOST_GATHERED = 8  # real numbers in a row of a GATHER tile
     TAILS = 16
-    ONE_COUNT = 4096  # more than any block of an elementwise step
+    ONE_COUNT = 4096  # the longest row that is summed as a product with ones
     UNROLLED = 4  # vectors that a formula works on at once, to hide its latency
 
 

@@ -195,7 +195,7 @@ cdef void split_complex_numbers(Contraction* contraction, Space* space) noexcept
 
 
 cdef double lower_contract(
-    Contraction* contraction, step, dtype, list layouts, bint real_scalars
+    Contraction* contraction, step, dtype, list layouts, alpha, beta
 ) except -1:
     """Describe a step with no empty axis, and return how many products it adds up."""
     cdef Space space
@@ -215,7 +215,7 @@ cdef double lower_contract(
 
     cdef double products = contraction.pairs * count_points(&space, out)
     index = space.rank
-    if contraction.format.parts == 2 and real_scalars:
+    if contraction.format.parts == 2 and complex not in (type(alpha), type(beta)):
         split_complex_numbers(contraction, &space)
         products *= 1 + space.rank - index
     for index in range(space.rank):
@@ -268,13 +268,13 @@ cdef list listed(const Axis* axes, int rank, int arrays):
     ]
 
 
-def fold(step, dtype, list layouts, bint real_scalars):
+def fold(step, dtype, list layouts, alpha, beta):
     """The same lowering for a back end in Python: the dtype, the arrays and the merged axes."""
     cdef Contraction contraction
     cdef Sweep sweep
     cdef int i
     if type(step) is Contract:
-        lower_contract(&contraction, step, dtype, layouts, real_scalars)
+        lower_contract(&contraction, step, dtype, layouts, alpha, beta)
         return dtype_in(contraction.format, dtype), [
             as_tuple(contraction.operands + i, layouts, i == 0 and contraction.keeps_real_part)
             for i in range(operand_count(&contraction))

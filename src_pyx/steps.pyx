@@ -57,15 +57,19 @@ cdef int start_job(
     return 0
 
 
-cdef int scalar_class(scalar) except -1:
-    """All that a plan knows of a factor. An UNUSUAL one waits for the sum, in double precision.
+cpdef bint is_moderate(double size) noexcept:
+    """float32 cannot hold an extreme factor, and at 0 BLAS skips the product and hides its NaNs."""
+    return 1e-30 < size < 1e30
 
-    The kernels take only real factors; float32 cannot hold extreme ones; BLAS skips the
-    product when alpha is 0, which would hide its NaNs.
+
+cdef int scalar_class(scalar) except -1:
+    """All that a plan knows of a factor. The kernels take only moderate real ones.
+
+    An UNUSUAL one waits for the sum, in double precision.
     """
     cdef Scalar parts
     read_scalar(&parts, scalar)
-    if parts.imaginary != 0 or not 1e-30 < fabs(parts.real) < 1e30:
+    if parts.imaginary != 0 or not is_moderate(fabs(parts.real)):
         return UNUSUAL
     return IS_ONE if parts.real == 1 else USUAL
 
@@ -102,7 +106,7 @@ cdef class Steps(Runner):
         cdef Py_ssize_t products = len([part for part in parts if type(part) is Contract])
         self.zero_slot = len(layouts)
         self.swept = []
-        if any([has_no_terms(step) for step in steps]):
+        if products < len(parts):
             layouts = [*layouts, ZERO_LAYOUT]
         self.schedule.nests = <Nest*>PyMem_Malloc(products * sizeof(Nest))
         self.schedule.sweeps = <Sweep*>PyMem_Malloc((len(parts) - products) * sizeof(Sweep))
@@ -126,9 +130,7 @@ cdef class Steps(Runner):
 
     cdef int add_contract(self, step, dtype, list layouts, alpha, beta, limit) except -1:
         cdef Nest* nest = self.schedule.nests + self.schedule.nest_count
-        cdef double products = lower_contract(
-            &nest.contraction, step, dtype, layouts, complex not in (type(alpha), type(beta))
-        )
+        cdef double products = lower_contract(&nest.contraction, step, dtype, layouts, alpha, beta)
         self.operations += products * (8 if nest.contraction.format.parts == 2 else 2)
         nest.contraction.scales = scalar_class(alpha) != IS_ONE
         nest.contraction.unusual_scalars = scalar_class(alpha) == UNUSUAL or (

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from .conversion cimport element_bytes, wide_format
 from .copying cimport Box, append_axis, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport DOT, UNROLLED, FormulaCall, FormulaKernel, TileCall
+from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, TileCall
 from .nest cimport Span, part_of
 from .totals cimport finish_totals
 
@@ -154,7 +154,8 @@ cdef Py_ssize_t fold(
     if kept == block.count:
         return kept * sweep.format.parts
 
-    if sweep.format.parts == 1 and sums_rows(block, sweep, stream):
+    cdef bint has_short_rows = sweep.format.parts == 1 and block.count <= ONE_COUNT * kept
+    if has_short_rows and sums_rows(block, sweep, stream):
         sum_each_row(sweep.kernels, element, spare, values[0], kept, block.count // kept)
         values[0] = spare
         return kept

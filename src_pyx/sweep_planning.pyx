@@ -1,18 +1,16 @@
-"""Plans a lowered map_reduce step: its instructions, its blocks, and where its sums are kept."""
+"""Plans a lowered map_reduce step: its instructions, how it reads, and where its sums are kept."""
 
 from .._formulas import UNARIES
 
-from .contraction cimport ceiling, distance
+from .contraction cimport ceiling
 from .conversion cimport Format, element_bytes, is_whole, native, same_format
 from .isa cimport formula_kernels, kernels_for
 from .kernel_set cimport UNROLLED, FormulaKernel
 from .sweep cimport (
     CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
 )
-from .tuning cimport (
-    CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES,
-    SHARED_TOTALS_ELEMENTS, STACK_BYTES, TRANSPOSED_SIDE,
-)
+from .sweep_blocking cimport choose_blocks, has_dense_blocks, order_axes
+from .tuning cimport CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, SHARED_TOTALS_ELEMENTS
 
 CHEAP_FORMULAS = {
     "add", "subtract", "multiply", "maximum", "minimum", "conjugate", "scale", "relu",
@@ -66,69 +64,6 @@ cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
         else:
             cycles += CHEAP_FORMULA_CYCLES
     return cycles
-
-
-cdef int transposed_axis(const Sweep* sweep) noexcept nogil:
-    """An axis other than the first that some array runs along, or 0."""
-    cdef int stream, index, fastest
-    for stream in range(sweep.stream_count):
-        fastest = 0
-        for index in range(sweep.rank):
-            if (
-                distance(sweep.axes[index].strides[stream])
-                < distance(sweep.axes[fastest].strides[stream])
-            ):
-                fastest = index
-        if fastest and sweep.axes[0].strides[stream]:
-            return fastest
-    return 0
-
-
-cdef bint broadcasts_along_rows(const Sweep* sweep) noexcept nogil:
-    cdef int stream
-    for stream in range(sweep.inputs):
-        if sweep.axes[0].strides[stream] == 0:
-            return True
-    return False
-
-
-cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
-    """Return the elements in a block."""
-    cdef Py_ssize_t room = min(
-        max(STACK_BYTES // (sweep.inputs + sweep.instruction_count), 1024), LONGEST_SWEPT_BYTES
-    ) // element_bytes(sweep.format)
-    cdef int other = transposed_axis(sweep), index
-    cdef Py_ssize_t reserved = min(sweep.axes[other].size, TRANSPOSED_SIDE) if other else 1
-    cdef Py_ssize_t elements = 1, size, block
-    room //= reserved
-    for index in range(sweep.rank):
-        if index == other:
-            room *= reserved
-        block = size = sweep.axes[index].size
-        if size > room:
-            block = ceiling(size, ceiling(size, room))
-            if block > 32:
-                block = min(ceiling(block, 16) * 16, size)  # whole vectors
-        room = max(room // block, 1)
-        if index == 0 and not other and broadcasts_along_rows(sweep) and (
-            block * element_bytes(sweep.format) >= LONG_ROW_BYTES
-        ):
-            room = 1  # one value for a whole block needs no copy
-        sweep.blocks[index] = block
-        sweep.counts[index] = ceiling(size, block)
-        elements *= block
-    return elements
-
-
-cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
-    cdef const Stream* described = sweep.streams + stream
-    cdef Py_ssize_t stride = element_bytes(described.operand.format)
-    cdef int index
-    for index in range(sweep.rank):
-        if sweep.blocks[index] > 1 and sweep.axes[index].strides[stream] != stride:
-            return False
-        stride *= sweep.blocks[index]
-    return described.operand.aligned
 
 
 cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
@@ -280,6 +215,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         sweep.streams[i].spans_sums = False
     for i in range(sweep.rank):
         elements *= sweep.axes[i].size
+    order_axes(sweep)
     # Lines an odd number apart keep the buffers out of each other's cache sets.
     sweep.buffer_bytes = CACHE_LINE * (
         max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1

@@ -16,7 +16,6 @@ cdef enum:
     SCRATCH_BYTES = 10 * 1024 * 1024  # for each thread, before padding and shared sums
     LONGEST_SWEPT_BYTES = 8192    # one register of an elementwise step
     LONG_ROW_BYTES = 2048         # a row that is worth a block of its own
-    TRANSPOSED_SIDE = 32          # of its block, along an axis that only some arrays run along
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
     TEMPORARY_BYTES = 96 * 1024   # a slice that one step passes to the next: stays in L2
     SHARED_WEIGHT = 2             # its least size, against what each slice reads again

@@ -167,7 +167,9 @@ def test_a_stack_s_intermediates_take_no_memory():
     assert (product == 36).all() and peak - product.nbytes < 2e6
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((40963, 2, 2), 0), ((2, 2048, 7, 7), -3), ((513, 3, 16, 16), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((40963, 2, 2), 0), ((2, 2048, 7, 7), -3), ((513, 3, 16, 16), 0)]
+)
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_long_stack_is_reduced_in_groups(threads, shape, axis, reverse):
     """Permutations with phases keep every product exact."""

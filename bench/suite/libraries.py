@@ -1,7 +1,6 @@
 """How each library runs a case. Each function returns one or more calls; the fastest counts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from math import gcd, prod
 from typing import Any
@@ -62,7 +61,7 @@ def _adapted(case: Case, adapter: Any) -> Callable[..., Any]:
     return partial(adapter.fused_elemwise_activation if case.fused else adapter.matmul, **options)
 
 
-def _forward(case: Case, library: str, multiply: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def forward_of(case: Case, library: str, multiply: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     """The case's forward function, on a peer's arrays."""
     if not (case.fused or case.dense):
         return (lambda x, y: ALPHA * multiply(x, y)) if case.alpha else multiply
@@ -74,13 +73,13 @@ def _forward(case: Case, library: str, multiply: Callable[[Any, Any], Any]) -> C
     return both if case.axis < 0 else lambda x, y: both(x, y.reshape(case.aligned_y))
 
 
-def _flagged_product(case: Case, multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def flagged_product(case: Case, multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     if not (case.tx or case.ty):
         return multiply
     return lambda x, y: multiply(x.mT if case.tx else x, y.mT if case.ty else y)
 
 
-def _sum_to(array: Any, shape: tuple[int, ...]) -> Any:
+def sum_to(array: Any, shape: tuple[int, ...]) -> Any:
     if array.shape == shape:
         return array
     padded = (1,) * (array.ndim - len(shape)) + shape
@@ -89,20 +88,20 @@ def _sum_to(array: Any, shape: tuple[int, ...]) -> Any:
 
 def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) -> Callable[..., Any]:
     """The case in NumPy. JAX's derivatives are these without the conjugates."""
-    tx, ty, forward = case.tx, case.ty, _flagged_product(case, multiply)
+    tx, ty, forward = case.tx, case.ty, flagged_product(case, multiply)
 
     def dx(x: Any, g: Any, y: Any) -> Any:
         y = y.conj() if conjugate else y
         y = y if ty else y.mT
-        return _sum_to(multiply(y.mT, g.mT) if tx else multiply(g, y), x.shape)
+        return sum_to(multiply(y.mT, g.mT) if tx else multiply(g, y), x.shape)
 
     def dy(y: Any, x: Any, g: Any) -> Any:
         x = x.conj() if conjugate else x
         x = x if tx else x.mT
-        return _sum_to(multiply(g.mT, x.mT) if ty else multiply(x, g), y.shape)
+        return sum_to(multiply(g.mT, x.mT) if ty else multiply(x, g), y.shape)
 
     return [
-        _forward(case, "numpy", forward),
+        forward_of(case, "numpy", forward),
         lambda x, y, g: (dx(x, g, y), dy(y, x, g)),
         lambda x, y, g, u, v: (dx(x, g, v), dy(y, u, g), forward(u, y) + forward(x, v)),
         lambda x, y, g, u, v, a, b, c: (
@@ -113,42 +112,6 @@ def by_hand(case: Case, multiply: Callable[[Any, Any], Any], conjugate: bool) ->
             dy(y, x, c) + dy(y, a, g),
         ),
     ][case.order]
-
-
-def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
-    """What a library should return, from NumPy. An activation's slope comes from differences."""
-    if case.is_narrow or case.is_network:
-        arguments = [a.astype(np.result_type(a.dtype, np.float32), order="C") for a in arguments]
-    if case.is_network:
-        return networks.expected(case, arguments, library)
-    if not (case.fused or case.dense):
-        dense = map(np.ascontiguousarray, arguments)
-        return by_hand(case, np.matmul, conjugate=networks.conjugates(library))(*dense)
-    if not case.order:
-        return _forward(case, "numpy", _flagged_product(case, np.matmul))(*arguments)
-    if case.dense:
-        x, y, bias, dout = arguments
-        epilogue = replace(case, dense="", fused=case.dense)
-        dz, dbias = _slopes(epilogue, _flagged_product(case, np.matmul)(x, y), bias, dout, 1e-9)
-        return *by_hand(case, np.matmul, conjugate=False)(x, y, dz.astype(x.dtype)), dbias
-    if case.order == 1:
-        return _slopes(case, *arguments, 1e-9)
-    x, y, dout, u, v = (argument.astype(np.float64) for argument in arguments)
-    forward = _forward(case, "numpy", np.matmul)
-    before, after = (
-        (*_slopes(case, x + h * u, y + h * v, dout, 1e-5), forward(x + h * u, y + h * v))
-        for h in (-1e-4, 1e-4)
-    )
-    slopes = [(b - a) / 2e-4 for a, b in zip(before, after, strict=True)]
-    return [slope * (abs(slope).mean() > 1e-4) for slope in slopes]  # less is the noise of a zero
-
-
-def _slopes(case: Case, x: Any, y: Any, dout: Any, step: float) -> tuple[Any, Any]:
-    forward, x, y = _forward(case, "numpy", np.matmul), x.astype(np.float64), y.astype(np.float64)
-    dx = dout * (forward(x + step, y) - forward(x - step, y)) / (2 * step)
-    dy = dout * (forward(x, y + step) - forward(x, y - step)) / (2 * step)
-    aligned = y.shape if case.axis < 0 else case.aligned_y
-    return _sum_to(dx, x.shape), _sum_to(dy, aligned).reshape(y.shape)
 
 
 def _through_blas(x: Any, y: Any) -> Any:
@@ -170,7 +133,7 @@ def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         return [] if case.order else [partial(f, *arguments) for f in networks.forwards(case, np)]
     x, y = arguments[:2]
     if case.fused or case.dense:
-        forward = _forward(case, "numpy", _flagged_product(case, np.matmul))
+        forward = forward_of(case, "numpy", flagged_product(case, np.matmul))
         return [] if case.order else [partial(forward, *arguments)]
     products: list[Callable[[Any, Any], Any]] = [np.matmul]
     if x.ndim <= 2 and y.ndim <= 2:
@@ -257,7 +220,7 @@ def autograd_calls(case: Case, arguments: Sequence[Any], adapts: bool = False) -
     else:
         flip = partial(anp.swapaxes, axis1=-1, axis2=-2)
         forwards = [
-            _forward(
+            forward_of(
                 case,
                 "autograd",
                 lambda x, y: (flip(x) if case.tx else x) @ (flip(y) if case.ty else y),
@@ -277,20 +240,20 @@ def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     is_product = not (case.is_network or case.fused)
     if is_product and tensors[0].is_cpu and case.result_dtype.itemsize <= 2 and _is_long(case):
         return []
-    forwards = [_forward(case, "torch", _flagged_product(case, torch.matmul))]
+    forwards = [forward_of(case, "torch", flagged_product(case, torch.matmul))]
     if case.is_network:
         forwards = networks.forwards(case, torch)
     elif len(set(case.dtypes)) > 1:  # it does not promote
         dtype = torch.promote_types(tensors[0].dtype, tensors[1].dtype)
         forwards = [
-            _forward(case, "torch", _flagged_product(case, lambda x, y: x.to(dtype) @ y.to(dtype)))
+            forward_of(case, "torch", flagged_product(case, lambda x, y: x.to(dtype) @ y.to(dtype)))
         ]
     elif tensors[0].dtype == torch.int8:  # its matmul would wrap
-        forwards = [_flagged_product(case, torch._int_mm)]
+        forwards = [flagged_product(case, torch._int_mm)]
     if case.dense and tensors[0].ndim == tensors[1].ndim == 2:
         unary = FUNCTORS["torch"]()[case.dense]
         forwards.append(
-            lambda x, y, bias: unary(_flagged_product(case, partial(torch.addmm, bias))(x, y))
+            lambda x, y, bias: unary(flagged_product(case, partial(torch.addmm, bias))(x, y))
         )
     return [call for f in forwards for call in _on_tape(case, tensors, f, torch.autograd.grad)]
 
@@ -302,7 +265,7 @@ def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     if case.is_network:
         return _on_tape(case, tensors, networks.forwards(case, paddle)[0], paddle.grad)
     forward = partial(paddle.matmul, transpose_x=case.tx, transpose_y=case.ty)
-    return _on_tape(case, tensors, _forward(case, "paddle", forward), paddle.grad)
+    return _on_tape(case, tensors, forward_of(case, "paddle", forward), paddle.grad)
 
 
 def jax_calls(case: Case, bases: Sequence[Any]) -> list[Call]:
@@ -312,9 +275,11 @@ def jax_calls(case: Case, bases: Sequence[Any]) -> list[Call]:
     jax.config.update("jax_enable_x64", True)
     widest = max(np.dtype(dtype).itemsize for dtype in case.dtypes)
     summed = {1: np.int32, 2: np.int64}.get(widest) if case.result_dtype.kind in "iu" else None
-    multiply = _flagged_product(case, partial(jax.numpy.matmul, preferred_element_type=summed))
+    multiply = flagged_product(case, partial(jax.numpy.matmul, preferred_element_type=summed))
     forwards = (
-        networks.forwards(case, jax.numpy) if case.is_network else [_forward(case, "jax", multiply)]
+        networks.forwards(case, jax.numpy)
+        if case.is_network
+        else [forward_of(case, "jax", multiply)]
     )
     arrays, count = list(map(jax.numpy.array, bases)), len(case.shapes) + bool(case.dense)
 

@@ -10,11 +10,11 @@ from .._arrays import array_at, as_array
 from .._dtypes import check_dtype
 from .._native.dispatch import Backend, Plan, register
 from .._native.overlap import outs_on_operands
+from .._native.steps import is_moderate
 from .._program import Array, Call, Program
 from .._ufunc_plan import UfuncPlan
 from .device import CudaDevice
 from .plan import GpuPlan, alignment
-from .routing import is_usual
 
 _HOW_TO_MOVE = "move it with cupy.asarray, or move the others with cupy.asnumpy"
 
@@ -85,7 +85,7 @@ class CupyBackend(Backend):
         ]
         has_outs = any(out is not None for out in outs)
         overlaps = has_outs and outs_on_operands(_outlines(operands), _outlines(outs))
-        factors = (alpha == 1, is_usual(alpha), is_usual(beta))
+        factors = (alpha == 1, is_moderate(abs(alpha)), is_moderate(abs(beta)))
         return (*arrays, overlaps, factors, cupy.cuda.runtime.getDevice())
 
     def plan(self, program: Program, call: Call) -> Plan:

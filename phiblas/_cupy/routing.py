@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from .._dtypes import FLOAT64, INT64, is_floating, promote, real_counterpart
 from .._native.lowering import fold
+from .._native.steps import is_moderate
 from .._program import (
     Contract,
     DType,
@@ -33,11 +34,6 @@ def prefer(kernel: str | None = None) -> None:
     _preferred = kernel
 
 
-def is_usual(factor: complex) -> bool:
-    """cuBLAS skips the product if alpha is 0, which hides its NaNs, and may hold it in float32."""
-    return 1e-30 < abs(factor) < 1e30
-
-
 def _as_output(array: Operand) -> Operand:
     dtype = INT64 if array.unrounded.kind == "b" else array.unrounded
     # Doubles are exact where a checked result fits, and cannot wrap back into its range.
@@ -61,9 +57,8 @@ class Router:
     ) -> None:
         self.dtype, self.layouts, self.alignments = dtype, layouts, alignments
         self.scratch = scratch
-        self.scales = alpha != 1
-        self.real_scalars = complex not in (type(alpha), type(beta))
-        self.usual_scalars = is_usual(alpha) and (not beta or is_usual(beta))
+        self.scales, self.factors = alpha != 1, (alpha, beta)
+        self.usual_scalars = is_moderate(abs(alpha)) and (not beta or is_moderate(abs(beta)))
 
     def plan(self, step: Step) -> list[Launch]:
         if has_no_terms(step):
@@ -76,7 +71,7 @@ class Router:
         return self._plan_map_reduce(step)
 
     def _fold(self, step: Step) -> Work:
-        dtype, described, folded = fold(step, self.dtype, self.layouts, self.real_scalars)
+        dtype, described, folded = fold(step, self.dtype, self.layouts, *self.factors)
         arrays = [
             Operand(*fields[:2], dtype, *fields[2:], self.alignments.get(fields[0], VECTOR_BYTES))
             for fields in described
