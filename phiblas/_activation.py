@@ -45,7 +45,8 @@ class Activation(_Unary):
             raise TypeError(f"{name} got the parameters {numbers}; expected real numbers")
         if any(number != number for number in numbers):
             raise ValueError(f"{name} got the parameters {numbers}; expected none to be NaN")
-        return super().__new__(cls, name, tuple([float(number.real) for number in numbers]))
+        # -0.0 equals 0.0, so they would share a cached plan.
+        return super().__new__(cls, name, tuple([number.real + 0.0 for number in numbers]))
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.name, *self.parameters

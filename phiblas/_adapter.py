@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ._activation import Activation
 from ._arrays import as_array
 from ._computation import Computation
+from ._conjugates import TRACED_TYPES, conj
 from ._dtypes import check_dtype
 from ._native import chains, elementwise, layers, products
 from ._native.conjugate import Conjugate
@@ -32,6 +33,7 @@ class Traced:
 
     def __init_subclass__(cls) -> None:
         register(cls, _AdapterBackend(cls))
+        TRACED_TYPES.append(cls.array_type)
 
     @classmethod
     def wrap(cls, array: Any, name: str) -> "Traced | Conjugate":
@@ -56,15 +58,25 @@ class Traced:
 
     @classmethod
     def _own(cls, value: Any, name: str) -> Any:
-        return cls.wrap(value, name) if isinstance(value, cls.array_type) else value
+        if isinstance(value, cls.array_type):
+            return cls.wrap(value, name)
+        if isinstance(value, Conjugate):
+            own = cls._own(value.array, name)
+            if isinstance(own, Conjugate):
+                return conj(own) if value.conjugated else own
+            return Conjugate(own, value.conjugated)
+        if isinstance(value, list | tuple) and _holds(value, cls.array_type):
+            raise TypeError(f"{name} is a list with differentiable entries; expected them stacked")
+        return value
 
     @classmethod
     def _operands(cls, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
         """At least one is of this class, which chooses the back end."""
         operands = list(map(cls._own, values, names))
-        if operands and not any(isinstance(value, cls.array_type) for value in values):
-            first = int(len(values) > 1 and isinstance(values[0], int | float | complex))
-            operands[first] = _adopt(cls, values[first], names[first])
+        if operands and cls not in map(type, operands):
+            are_numbers = [type(operand) in (int, float, complex) for operand in operands]
+            first = are_numbers.index(min(are_numbers))  # a number's dtype follows the arrays'
+            operands[first] = _adopt(cls, operands[first], names[first])
         return operands
 
     @classmethod
@@ -154,11 +166,18 @@ class Traced:
         return results[0] if saves else results
 
 
+def _holds(values: Sequence[Any], kind: type) -> bool:
+    return any(
+        _holds(value, kind) if isinstance(value, list | tuple) else isinstance(value, kind)
+        for value in values
+    )
+
+
 def _adopt(kind: type[Traced], value: Any, name: str) -> Any:
-    if isinstance(value, Conjugate):
-        return Conjugate(_adopt(kind, value.array, name), value.conjugated)
     if isinstance(value, kind):
         return value
+    if isinstance(value, Conjugate):
+        return Conjugate(_adopt(kind, value.array, name), value.conjugated)
     array = as_array(value, name)
     check_dtype(array.dtype, name)
     return kind.constant(array)
@@ -179,7 +198,7 @@ class _AdapterBackend(Backend):
         self.kind, self.name = kind, kind.__module__.rpartition(".")[2]
 
     def adopt(self, value: Any, name: str) -> Array:
-        return value if type(value) is self.kind else _adopt(self.kind, value, name)
+        return _adopt(self.kind, value, name)
 
     def signature(
         self, operands: tuple[Any, ...], outs: tuple[Any, ...], alpha: complex, beta: complex

@@ -44,6 +44,17 @@ def backward(forward: Computation, needs: Flags, given: Flags, as_in_pytorch: bo
 
 
 @lru_cache(maxsize=512)
+def read_by_backward(forward: Computation, needs: Flags) -> Flags:
+    """Which operands must be saved."""
+    try:
+        gradient = backward(forward, needs, (True,) * len(forward.program.results), True)
+    except NotImplementedError:  # only taking that gradient may raise
+        return (True,) * len(needs)
+    slots = {view.slot for step in gradient.program.steps for view in inputs_of(step)}
+    return tuple([slot in slots for slot in range(len(needs))])
+
+
+@lru_cache(maxsize=512)
 def tangents(forward: Computation, given: Flags) -> Computation:
     """From the operands, a None for each result and the operands' tangents, to a None for each
     operand and the results' tangents. The gradient is linear, and this is its own gradient."""

@@ -5,6 +5,8 @@ from typing import Any
 from ._native.conjugate import Conjugate
 from ._native.dispatch import adopt
 
+TRACED_TYPES: list[type] = []  # an adapter's arrays, which would lose their derivatives in NumPy
+
 
 def conj(a: Any) -> Conjugate:
     """Stand for ``a.conj()`` as an operand of any phiblas function, without a copy.
@@ -16,7 +18,7 @@ def conj(a: Any) -> Conjugate:
     """
     if isinstance(a, Conjugate):
         return Conjugate(a.array, not a.conjugated)
-    return Conjugate(adopt(a, "a"), True)
+    return Conjugate(a if isinstance(a, tuple(TRACED_TYPES)) else adopt(a, "a"), True)
 
 
 def adjoint(a: Any) -> Conjugate:

@@ -110,7 +110,8 @@ def gives_slopes(saved: DType, working: DType) -> bool:
 def as_scalar(value: Any, name: str) -> complex:
     """A number of any type as a Python int, float or complex."""
     if not isinstance(value, Number | None):
-        array = value if getattr(value, "shape", None) == () else as_array(value, name)
+        is_typed = isinstance(getattr(value, "dtype", None), np.dtype)
+        array = value if is_typed and getattr(value, "shape", None) == () else as_array(value, name)
         if not array.ndim and (is_floating(array.dtype) or array.dtype.kind in "biufc"):
             array = as_array(array, name) if isinstance(array, np.ndarray) else array
             value = array.item() if hasattr(array, "item") else value  # a lazy array has none

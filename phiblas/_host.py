@@ -1,5 +1,8 @@
-"""What Linux tells of this process that bears on its threads. Elsewhere it tells nothing."""
+"""What the system tells of this process that bears on its threads."""
 
+import os
+import re
+import resource
 from math import ceil
 from pathlib import Path
 
@@ -28,6 +31,14 @@ def inherits_openmp() -> bool:
     status = " ".join(_words(Path("/proc/self/stat"))).rpartition(")")[2].split()
     forked = bool(status) and bool(int(status[6]) & 0x40)  # PF_FORKNOEXEC
     return forked and any("/libgomp" in word for word in _words(Path("/proc/self/maps")))
+
+
+def worker_stack_bytes() -> int:
+    """At least what OpenMP maps for each new thread."""
+    setting = os.environ.get("OMP_STACKSIZE") or os.environ.get("GOMP_STACKSIZE", "")
+    match = re.fullmatch(r"\s*(\d{1,9})\s*([BKMG]?)\s*", setting.upper())
+    asked = int(match[1]) << 10 * "BKMG".index(match[2] or "K") if match else 0
+    return max(asked, resource.getrlimit(resource.RLIMIT_STACK)[0], 8 * 2**20) + 2**20
 
 
 def _words(path: Path) -> list[str]:

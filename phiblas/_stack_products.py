@@ -8,6 +8,7 @@ from math import log
 from ._dtypes import check_dtype, product_dtypes
 from ._graph import Graph
 from ._native.conjugate import Conjugate
+from ._native.dispatch import adopt
 from ._program import Array, Call, Contract, DType, Program, Step, View, Window
 from ._results import Labelling, Results
 
@@ -131,7 +132,7 @@ def _group_size(side: int, working: DType) -> int:
 def in_groups(stack: Array, axis: int) -> tuple[Array, Array | None]:
     """A long stack of small matrices as whole groups and the rest; any other as it is."""
     if isinstance(stack, Conjugate):
-        groups, rest = in_groups(stack.array, axis)
+        groups, rest = in_groups(adopt(stack.array, "stack"), axis)
         if rest is None:
             return stack, None
         return Conjugate(groups, stack.conjugated), Conjugate(rest, stack.conjugated)

@@ -11,6 +11,7 @@ array([1000., 1000., 1000.])
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 from autograd.extend import Box, defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval
@@ -19,6 +20,8 @@ from ._adapter import Traced
 from ._arrays import as_array
 from ._computation import Computation, backward, tangents
 from ._dtypes import is_floating
+from ._program import Result
+from ._results import wrong_shape
 
 __all__ = ["einsum", "fused_elemwise_activation", "fused_matmul", "matmul", "multi_dot"]
 
@@ -28,6 +31,9 @@ _FIRST = 2  # of the primitive's arguments that are operands
 def _run(computation: Computation, alpha: complex, *values: Any) -> Any:
     """Only the results that there are, and a single one bare: a tuple costs autograd copies."""
     arrays = tuple([None if value is None else np.asarray(value) for value in values])
+    for array, like in zip(arrays, computation.operands, strict=True):
+        if array is not None and like and array.shape != like.shape:
+            raise wrong_shape("a tangent or cotangent", array.shape, like.shape, "its value")
     results = [result for result in computation.run(arrays, alpha) if result is not None]
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -42,6 +48,17 @@ def _spread(computation: Computation, packed: Any) -> tuple[Any, ...]:
     return tuple(map(found.get, range(len(computation.program.results))))
 
 
+def _summed_to(cotangent: Any, like: Result | None) -> Any:
+    """Some of autograd's own rules, such as that of `where`, leave a cotangent broadcast."""
+    if like is None or (shape := np.shape(getval(cotangent))) == like.shape:
+        return cotangent
+    padded = (1,) * (len(shape) - len(like.shape)) + like.shape
+    if len(padded) != len(shape) or np.broadcast_shapes(shape, padded) != shape:
+        return cotangent
+    axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
+    return anp.reshape(anp.sum(cotangent, axis=axes), like.shape)
+
+
 def _flags(argnums: Sequence[int], arguments: Sequence[Any]) -> tuple[bool, ...]:
     return tuple([place in argnums for place in range(_FIRST, len(arguments))])
 
@@ -52,7 +69,8 @@ def _vjp(argnums: Sequence[int], _: Any, arguments: Any, __: Any) -> Callable[[A
 
     def pull(cotangents: Any) -> list[Any]:
         gradient = backward(computation, _flags(argnums, arguments), given, False)
-        gradients = Boxed.apply(gradient, alpha, *values, *_spread(computation, cotangents))
+        fitted = map(_summed_to, _spread(computation, cotangents), computation.program.results)
+        gradients = Boxed.apply(gradient, alpha, *values, *fitted)
         return [gradients[place - _FIRST] for place in argnums]
 
     return pull

@@ -9,7 +9,7 @@ Examples
 tensor([3000., 3000., 3000.])
 """
 
-from functools import cache
+import sys
 from inspect import signature
 from typing import Any
 
@@ -18,7 +18,7 @@ import torch
 from numpy.typing import NDArray
 
 from ._adapter import Traced
-from ._computation import Computation, backward, batched, tangents
+from ._computation import Computation, backward, batched, read_by_backward, tangents
 from ._dtypes import is_bfloat16, promote
 from ._native.conjugate import Conjugate
 from ._program import DType
@@ -26,18 +26,31 @@ from ._program import DType
 __all__ = ["einsum", "fused_elemwise_activation", "fused_matmul", "matmul", "multi_dot"]
 
 
-@cache
-def _numpy_dtype(dtype: torch.dtype) -> DType:
-    if dtype == torch.bfloat16:
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "efdFD?bhilBHIL")}
+
+
+def _numpy_dtype(dtype: torch.dtype, name: str) -> DType:
+    if dtype is torch.bfloat16:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+    if dtype not in _DTYPES:
+        raise TypeError(f"{name} has dtype {dtype}; expected bfloat16, or one that NumPy has")
+    return _DTYPES[dtype]
+
+
+def _refuse_tracing() -> None:
+    """A tracer would record the result as a constant."""
+    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")  # it is slow to import
+    if torch.jit.is_tracing() or (tracer and tracer.get_proxy_mode()):
+        raise NotImplementedError(
+            "phiblas.torch cannot be traced, as torch.func.linearize, make_fx and torch.jit do"
+        )
 
 
 def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
     if tensor.dtype is torch.bfloat16:  # which neither library can hand to the other
-        return tensor.resolve_neg().view(torch.int16).numpy().view(_numpy_dtype(torch.bfloat16))
+        return tensor.resolve_neg().view(torch.int16).numpy().view(_numpy_dtype(tensor.dtype, ""))
     if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
         tensor = tensor.clone()
     return tensor.numpy()
@@ -69,7 +82,11 @@ class Phiblas(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.computation, ctx.alpha, *tensors = inputs
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *[output[index] for index in ctx.computation.kept])
+        reads = read_by_backward(ctx.computation, ctx.needs_input_grad[2:])
+        ctx.save_for_backward(
+            *[tensor if is_read else None for tensor, is_read in zip(tensors, reads, strict=True)],
+            *[output[index] for index in ctx.computation.kept],
+        )
         ctx.save_for_forward(*tensors)
 
     @staticmethod
@@ -102,6 +119,7 @@ Phiblas.forward.__signature__ = signature(Phiblas.forward)  # type: ignore[attr-
 
 
 def _apply(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
+    _refuse_tracing()
     return Phiblas.apply(computation, alpha, *tensors)
 
 
@@ -117,7 +135,7 @@ class Tensor(Traced):
                 f"{name} is on {array.device} with layout {array.layout}; "
                 "expected a dense tensor on the CPU"
             )
-        shape, dtype = tuple(array.shape), _numpy_dtype(array.dtype)
+        dtype, shape = _numpy_dtype(array.dtype, name), tuple(array.shape)
         if array.is_conj():
             return Conjugate(cls(array.conj(), shape, dtype), True)
         return cls(array, shape, dtype)
@@ -133,7 +151,7 @@ class Tensor(Traced):
 
     @staticmethod
     def as_dtype(dtype: Any) -> Any:
-        return _numpy_dtype(dtype) if isinstance(dtype, torch.dtype) else dtype
+        return _numpy_dtype(dtype, "out_dtype") if isinstance(dtype, torch.dtype) else dtype
 
 
 matmul = Tensor.matmul

@@ -53,10 +53,12 @@ cdef int with_buffers(int threads) except -1:
     global buffers
     cdef void* taken[64]
     cdef int index
-    while callers + threads > buffers and not can_map((callers + threads - buffers) * BUFFER_BYTES):
+    while threads and callers + threads > buffers and not can_map(
+        (callers + threads - buffers) * BUFFER_BYTES
+    ):
         threads -= 1
-        if threads == 0:
-            raise MemoryError(f"cannot allocate {BUFFER_BYTES} bytes for BLAS")
+    if threads == 0 and callers == 0:
+        raise MemoryError(f"cannot allocate {BUFFER_BYTES} bytes for BLAS")
     if callers == 0 and threads > buffers:
         for index in range(threads):
             taken[index] = take_buffer(0)
@@ -69,17 +71,20 @@ cdef int with_buffers(int threads) except -1:
 cdef int hold_blas(int threads) except -1:
     """Return how many of `threads` may call BLAS until release_blas."""
     global callers, saved_threads
-    while forks or callers == MOST_CALLERS:
+    cdef int allowed
+    while True:
+        allowed = 0 if forks else min(threads, MOST_CALLERS - callers)
+        if allowed and take_buffer != NULL:
+            allowed = with_buffers(allowed)
+        if allowed:
+            break
         pause()
-    threads = min(threads, MOST_CALLERS - callers)
-    if take_buffer != NULL:
-        threads = with_buffers(threads)
     if callers == 0 and set_threads != NULL:
         saved_threads = get_threads()
         if saved_threads != 1:
             set_threads(1)
-    callers += threads
-    return threads
+    callers += allowed
+    return allowed
 
 
 cdef void release_blas(int threads) noexcept:

@@ -26,11 +26,12 @@ cdef class Conjugate:
         return self.array.dtype
 
     def __array__(self, dtype=None, copy=None):
-        if self.conjugated and self.dtype.kind == "c":
+        array = np.asarray(self.array)
+        if self.conjugated and array.dtype.kind == "c":
             if copy is False:
                 raise ValueError("a conjugate cannot become an array without a copy")
-            return np.asarray(self.array.conj(), dtype)
-        return np.asarray(self.array, dtype, copy=copy)
+            return np.asarray(array.conj(), dtype)
+        return np.asarray(array, dtype, copy=copy)
 
     def __reduce__(self):
         return Conjugate, (self.array, self.conjugated)

@@ -102,8 +102,8 @@ cdef inline vec tanh(vec z) noexcept nogil:
     """From exp(2 |z|) = scale * (q + r) / (q - r), in a form where little cancels."""
     cdef vec scale, a = smaller(splat(20), absolute(z))
     cdef vec r = (a + a) - nearest_power(a, 2, splat(0), &scale) * splat(0.6931471805599453)
-    cdef vec q = coth_polynomial(r * r), below = scale - splat(1), above = scale + splat(1)
-    return from_bits(bits_of((below * q + above * r) / (above * q + below * r)) | sign_of(z))
+    cdef vec q = coth_polynomial(r * r), top = (scale - splat(1)) * q + (scale + splat(1)) * r
+    return from_bits(bits_of(top / (top + splat(2) * (q - r))) | sign_of(z))
 
 
 cdef inline vec log1p(vec a) noexcept nogil:

@@ -31,6 +31,8 @@ cdef object strides_as(cnp.ndarray array, tuple shape):
     try:
         return (viewed if viewed.shape == shape else viewed.reshape(shape, copy=False)).strides
     except ValueError:
+        if viewed.size != prod(shape):
+            raise
         return None
 
 

@@ -1,7 +1,8 @@
 """Runs a task on OpenMP's threads, in waves with a check for Ctrl-C between them."""
 
-import resource
 import threading
+
+from .._host import worker_stack_bytes
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
@@ -13,7 +14,7 @@ from .scratch cimport can_map
 from .threads cimport get_num_threads
 from .tuning cimport CYCLES_PER_THREAD, CYCLES_PER_WAVE
 
-cdef size_t STACK_BYTES = max(resource.getrlimit(resource.RLIMIT_STACK)[0], 8 << 20) + (1 << 20)
+cdef size_t STACK_BYTES = worker_stack_bytes()
 cdef object pool = threading.local()  # OpenMP has one for each thread that calls it
 
 

@@ -10,6 +10,7 @@ from adapted import CASES
 from autograd.test_util import check_grads
 from numpy.testing import assert_allclose
 
+import phiblas as pb
 import phiblas.autograd as adapter
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -63,5 +64,23 @@ def test_what_has_no_derivative_is_refused():
         autograd.grad(lambda x: adapter.matmul(x, [1.0, 2.0]))(np.array([1, 2]))
     with pytest.raises(TypeError, match="has no derivative"):
         autograd.grad(lambda x: adapter.fused_matmul(x, x, out_dtype=np.int8) * 1.0)(np.ones(2))
-    with pytest.raises(TypeError, match="dtype object"):
+    with pytest.raises(TypeError, match="expected them stacked"):
         autograd.grad(lambda x: adapter.matmul([x, x], np.ones(2)))(1.0)
+
+
+def test_cotangents_and_tangents_of_other_shapes():
+    matrix, mask = np.array([[1.0, 2], [3, 4]]), np.array([[False, False], [True, True]])
+    product = partial(adapter.matmul, matrix)
+    gradient = autograd.grad(lambda x: anp.where(mask, product(x), 0.0).sum())(np.ones(2))
+    assert gradient.tolist() == [4, 6]
+    for linear in (
+        autograd.make_jvp(product)(np.ones(2)),
+        autograd.make_vjp(product)(np.ones(2))[0],
+    ):
+        with pytest.raises(ValueError, match="a tangent or cotangent has shape"):
+            linear(1.0)
+
+
+def test_adjoint_keeps_the_derivative():
+    x = CASES["broadcast"].operands()[0]
+    check_grads(lambda x: adapter.matmul(pb.adjoint(x), x), modes=["fwd", "rev"], order=2)(x)

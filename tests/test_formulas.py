@@ -164,6 +164,16 @@ def test_special_values_of_binaries(name, dtype):
 
 
 @precisions
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "exp"])
+def test_four_ulp_on_a_dense_grid(instruction_set, name, dtype):
+    z = np.linspace(-20, 20, 500_001, dtype=dtype)
+    wide = z.astype(np.longdouble)
+    wanted = 1 / (1 + np.exp(-wide)) if name == "sigmoid" else getattr(np, name)(wide)
+    errors = abs(pb.fused_elemwise_activation(z, 0, (name, "add")) - wanted)
+    assert (errors <= 4 * np.spacing(np.nextafter(abs(wanted).astype(dtype), 0))).all()
+
+
+@precisions
 def test_power_across_the_whole_range(instruction_set, dtype):
     info, rng = np.finfo(dtype), np.random.default_rng(0)
     logs = rng.uniform(np.log(info.smallest_subnormal), np.log(info.max), (2, 60000))

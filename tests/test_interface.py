@@ -64,6 +64,12 @@ def test_another_back_end_runs_the_same_programs():
         assert_close(result.values, *bounds)
 
 
+def test_a_program_refuses_an_array_of_another_size():
+    program = pb.explain(pb.matmul, np.ones(1000), np.ones(1000)).program
+    with pytest.raises(ValueError, match="cannot reshape"):
+        backends.run_program(program, (np.ones(1000), np.ones(1)))
+
+
 def test_explain_shows_the_folding_and_runs_nothing():
     x, y, out = np.ones((500, 4, 8)), np.ones((8, 6)), np.zeros((500, 4, 6))
     text = str(pb.explain(pb.matmul, x, y, out=out))

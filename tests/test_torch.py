@@ -9,6 +9,8 @@ import pytest
 from adapted import CASES
 from processes import output_of
 
+import phiblas as pb
+
 torch = pytest.importorskip("torch")
 adapter = pytest.importorskip("phiblas.torch")
 
@@ -151,6 +153,25 @@ def test_conjugated_and_negated_views():
     assert_close(adapter.matmul(x.mH, x.conj().imag), x.mH @ (-x.imag + 0j))
 
 
+def test_conj_and_adjoint_keep_the_derivative():
+    x = torch.randn(3, 3, dtype=torch.complex128, requires_grad=True)
+
+    def product(x):
+        return adapter.matmul(pb.adjoint(x), pb.conj(x.mH))
+
+    assert_close(product(x), x.mH @ x.T)
+    assert torch.autograd.gradcheck(product, x, check_forward_ad=True)
+    np.testing.assert_allclose(pb.matmul(pb.conj(x.detach()), np.eye(3)), x.detach().numpy().conj())
+
+
+def test_an_operand_that_backward_does_not_read_may_change():
+    x = torch.ones(2, 2, requires_grad=True)
+    hidden = x * 1
+    hidden += adapter.matmul(hidden, torch.ones(2, 2))
+    hidden.sum().backward()
+    assert (x.grad == 3).all()
+
+
 def test_empty_operands_have_zero_gradients():
     x, y = torch.ones(0, 3, requires_grad=True), torch.ones(3, 2, requires_grad=True)
     (
@@ -181,6 +202,12 @@ def test_refusals():
         adapter.matmul(x, torch.ones(3))
     with pytest.raises(TypeError, match="alpha"):
         adapter.matmul(x, x, alpha=x)
+    with pytest.raises(TypeError, match="expected them stacked"):
+        adapter.matmul([x[0], x[1]], x)
+    with pytest.raises(TypeError, match=r"y has dtype torch\.float8"):
+        adapter.matmul(x, x.to(torch.float8_e5m2))
+    with pytest.raises(NotImplementedError, match="cannot be traced"):
+        torch.func.linearize(lambda x: adapter.matmul(x, x), torch.ones(2))
     changed = x * 2
     result = adapter.matmul(changed, x)
     changed += 1
@@ -199,6 +226,7 @@ def test_either_import_order(imports):
     source = f"""
         import {imports}
         threads, x = torch.get_num_threads(), torch.ones(20000, 4, 4, requires_grad=True)
+        assert torch.func.grad(lambda x: phiblas.torch.matmul(x, x))(torch.ones(1)) == 2
         for _ in range(10):
             phiblas.torch.matmul(x * 1, x).sum().backward()
         print(x.grad.mean().item(), torch.get_num_threads() == threads)
