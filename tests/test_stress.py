@@ -141,7 +141,7 @@ _CAPPED = """
 @pytest.mark.unsanitized
 def test_a_failed_allocation_raises_and_the_next_call_works():
     source = f"""{_CAPPED}
-    long = np.broadcast_to(np.eye(2), (10**8, 2, 2))
+    long = np.broadcast_to(np.eye(40), (10**6, 40, 40))
     cap(400)
     print(outcome(pb.matmul, column, column.T), outcome(pb.matmul, square, square))
     print(outcome(pb.matmul_reduce, long), outcome(pb.matmul, stack, stack))
