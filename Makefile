@@ -7,7 +7,7 @@ SOURCES = setup.py pyproject.toml $(FORMULAS) $(wildcard src_pyx/*.*)
 PYTEST = -m pytest --numprocesses auto
 
 .PHONY: build demo demo-dask demo-torch test test-emulated test-sanitized test-stress test-wheel \
-	lint docs wheel compare bench clean
+	lint docs wheel build-from-wheel compare bench clean
 
 build: $(VENV)/built
 
@@ -50,9 +50,17 @@ endef
 # An sdist, a wheel built from it, and that wheel with its OpenMP runtime inside.
 wheel: $(VENV)/wheel-tools
 	rm -rf dist
-	$(BIN)/python -m build
+	$(BIN)/python -m build --quiet
 	$(TOOLS) auditwheel repair --strip --wheel-dir dist dist/*.whl
 	rm dist/*-linux_*.whl
+
+# In place of `build`, so that CI compiles once and tests what it would ship.
+build-from-wheel: wheel
+	$(BIN)/pip install --quiet dist/*.whl
+	$(BIN)/python -m zipfile --extract dist/*.whl build/wheel
+	cp build/wheel/phiblas/_native/*.so phiblas/_native
+	cp -R build/wheel/phiblas.libs .
+	touch $(VENV)/built
 
 # In a new environment outside the checkout, with the oldest versions that the metadata allows.
 test-wheel: wheel
@@ -79,7 +87,7 @@ bench: build $(VENV)/bench-tools
 	cd bench && $(TOOLS) asv publish
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info phiblas/_native/*.so
+	rm -rf $(VENV) build dist *.egg-info phiblas.libs phiblas/_native/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

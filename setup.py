@@ -15,6 +15,7 @@ import numpy
 from Cython import Tempita
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("src_pyx")
 # Cython names a module after its folder, so the sources are laid out as a package first.
@@ -141,19 +142,34 @@ modules = [
     if template.name.startswith("kernels") or not (real.is_whole or real.widens)
 ] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]
 
-setup(
-    ext_modules=cythonize(
-        modules,
-        include_path=[str(STAGE)],
+
+class TranslatingBuild(build_ext):
+    """Runs Cython only when modules are built, which an sdist does not need."""
+
+    def run(self) -> None:
         # Only a forked worker can skip running this file again.
-        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
-        compiler_directives={
-            "language_level": 3,
-            "auto_pickle": False,
-            "boundscheck": False,
-            "cdivision": True,
-            "wraparound": False,
-        },
-    ),
+        if sys.platform == "linux":
+            multiprocessing.set_start_method("fork", force=True)
+        translated = cythonize(
+            self.extensions,
+            include_path=[str(STAGE)],
+            nthreads=os.cpu_count() if sys.platform == "linux" else 0,
+            compiler_directives={
+                "language_level": 3,
+                "auto_pickle": False,
+                "boundscheck": False,
+                "cdivision": True,
+                "wraparound": False,
+            },
+        )
+        sources = {module.name: module.sources for module in translated}
+        for module in self.extensions:
+            module.sources = sources[module.name]
+        super().run()
+
+
+setup(
+    ext_modules=modules,
+    cmdclass={"build_ext": TranslatingBuild},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
