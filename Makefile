@@ -66,7 +66,7 @@ build-from-wheel: wheel
 test-wheel: wheel
 	place=$$(mktemp -d) && trap 'rm -rf "$$place"' EXIT && $(PYTHON) -m venv $$place && \
 	$(BIN)/pip --python $$place/bin/python install --quiet --group oldest dist/*.whl && \
-	cp -R examples tests $$place && cd $$place && \
+	cp -R examples tests pyproject.toml $$place && cd $$place && \
 	bin/python examples/kalman.py && bin/python -m pytest -q tests/test_edge_cases.py $(ARGS)
 
 lint: $(VENV)/lint-tools

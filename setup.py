@@ -22,9 +22,14 @@ SOURCES = Path("src_pyx")
 STAGE = Path("build/cython")
 PACKAGE = STAGE / "phiblas" / "_native"
 
-# These make GCC interleave the unrolled formulas. Clang needs no telling, and refuses them.
+# These make GCC unroll the tiles and interleave the formulas. Clang needs no telling.
 USES_GCC = sys.platform != "darwin" and "clang" not in os.environ.get("CC", get_config_var("CC"))
-INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"] if USES_GCC else []
+UNROLL = [
+    "--param=max-completely-peeled-insns=4000",
+    "--param=max-completely-peel-times=32",
+    "--param=max-peel-branches=200",
+] * USES_GCC
+INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"] * USES_GCC
 SANITIZE = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * (
     os.environ.get("PHIBLAS_SANITIZE") == "1"
 )
@@ -119,9 +124,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
         "-fno-wrapv",
         "-fno-math-errno",
         "-fno-trapping-math",
-        "--param=max-completely-peeled-insns=4000",
-        "--param=max-completely-peel-times=32",
-        "--param=max-peel-branches=200",
+        *UNROLL,
         "-DCYTHON_INLINE=inline __attribute__((always_inline))",
         f"-DPB_REAL={real.c_type}",
         f"-DPB_BYTES={isa.vector_bytes}",

@@ -20,11 +20,12 @@ cdef inline vec split_log(vec a, vec* low) noexcept nogil:
     """Return the upper half of log(a), for a finite a > 0. With `low` it has nine more bits."""
     cdef vec whole = by_precision(2.0 ** 23, 2.0 ** 52)
     cdef Bits subnormal = less(a, by_precision(2.0 ** -126, 2.0 ** -1022))
-    a = select(subnormal, a * whole, a)
+    cdef vec largest = by_precision(3.4028234663852886e38, 1.7976931348623157e308)
+    a = select(subnormal, a * whole, smaller(a, largest))  # the bits of a NaN would overflow
     # a = 2**k * m, and m lies within 7% of one of three centres.
-    cdef Bits one = bits_of(splat(1))
-    cdef Bits exponent = bits_of(a) + one - bits_of(splat(0.5 ** 0.5)) & bits_from(fraction_bits())
-    cdef vec m = from_bits(bits_of(a) + one - exponent)
+    cdef Bits one = bits_of(splat(1)), gap = one - bits_of(splat(0.5 ** 0.5))
+    cdef Bits exponent = bits_of(a) + gap & bits_from(fraction_bits())
+    cdef vec m = from_bits(bits_of(a) - exponent + one)
     cdef vec k = from_bits(exponent >> fraction_bits() | bits_of(whole)) - select(
         subnormal, whole + by_precision(127 + 23, 1023 + 52), whole + by_precision(127, 1023)
     )
@@ -52,7 +53,7 @@ cdef inline vec one_of(
 
 
 cdef inline vec log(vec x) noexcept nogil:
-    cdef vec low, high = split_log(x, &low)
+    cdef vec low, high = split_log(absolute(x), &low)
     cdef vec special = one_of(less(x, splat(0)), NAN, equal(x, splat(0)), -INFINITY, 0) + x
     return select(less(splat(0), x) & less(x, infinity()), high + low, special)
 
