@@ -1,9 +1,11 @@
 """Rows of the dispatch table that take NumPy arrays to another back end, and the results back."""
 
+from bisect import bisect
 from contextlib import contextmanager
 from ctypes import memmove
 from functools import cache
 from importlib.util import find_spec
+from math import prod
 
 import numpy as np
 import pytest
@@ -128,10 +130,10 @@ def spans_of(arrays):
     return spans
 
 
-def moved(array, starts):
+def moved(array, spans, starts):
     """Where the array is, if each span now lies at its start."""
-    [span] = [span for span in starts if array.ctypes.data in span]
-    return starts[span] + (array.ctypes.data - span.start)
+    index = bisect(spans, array.ctypes.data, key=lambda span: span.start) - 1
+    return starts[index] + (array.ctypes.data - spans[index].start)
 
 
 class GuardedPlan(dispatch.Plan):
@@ -147,20 +149,24 @@ class GuardedPlan(dispatch.Plan):
         return repr(self.on_cpu)
 
     def run(self, operands, outs, alpha, beta):
+        sizes = [prod(r.shape) * r.dtype.itemsize if r else 0 for r in self.results]
+        if sum(sizes) > 2**28:
+            return self.on_cpu.run(operands, outs, alpha, beta)
+        # Mapped memory does not count in the tests that trace allocations.
         targets = tuple(
-            np.empty(result.shape, result.dtype) if result and out is None else out
-            for result, out in zip(self.results, outs, strict=True)
+            guarded(size, True).view(r.dtype).reshape(r.shape) if r and out is None else out
+            for r, size, out in zip(self.results, sizes, outs, strict=True)
         )
         spans = spans_of(operands + targets)
         for at_end in (False, True) if sum(map(len, spans)) < 2**28 else ():
-            copies = {span: guarded(len(span), at_end) for span in spans}
-            starts = {span: copy.ctypes.data for span, copy in copies.items()}
-            for span in spans:
-                memmove(starts[span], span.start, len(span))
+            copies = [guarded(len(span), at_end) for span in spans]
+            starts = [copy.ctypes.data for copy in copies]
+            for span, start in zip(spans, starts, strict=True):
+                memmove(start, span.start, len(span))
             arrays = tuple(
                 a
                 if a is None or not a.size
-                else array_at(moved(a, starts), a.dtype, a.shape, a.strides)
+                else array_at(moved(a, spans, starts), a.dtype, a.shape, a.strides)
                 for a in operands + targets
             )
             self.on_cpu.run(arrays[: len(operands)], arrays[len(operands) :], alpha, beta)
@@ -171,14 +177,15 @@ def to_gpu(arrays):
     """Copies with the same strides, alignments and overlaps."""
     import cupy
 
-    starts = {span: cupy.cuda.alloc(len(span) + 16) + span.start % 16 for span in spans_of(arrays)}
-    for span, start in starts.items():
+    spans = spans_of(arrays)
+    starts = [cupy.cuda.alloc(len(span) + 16) + span.start % 16 for span in spans]
+    for span, start in zip(spans, starts, strict=True):
         start.copy_from_host(span.start, len(span))
 
     def copy(array):
         if not array.size:
             return cupy.empty(array.shape, array.dtype)
-        return cupy.ndarray(array.shape, array.dtype, moved(array, starts), array.strides)
+        return cupy.ndarray(array.shape, array.dtype, moved(array, spans, starts), array.strides)
 
     return tuple(None if array is None else copy(array) for array in arrays)
 

@@ -198,4 +198,7 @@ def test_the_unbuilt_source_folder_says_so(tmp_path):
     shutil.copytree(
         Path(pb.__file__).parent, tmp_path / "phiblas", ignore=shutil.ignore_patterns("*.so")
     )
-    assert "which is not built" in python("import phiblas", cwd=tmp_path).stderr
+    assert (
+        "which is not built"
+        in python("import phiblas", cwd=tmp_path, PYTHONPATH=str(tmp_path)).stderr
+    )
