@@ -5,7 +5,7 @@ from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE
 
 from .tuning cimport KEPT_SCRATCH_BYTES
 
-# Kept between calls, so that their pages stay mapped. A call with temporaries borrows three.
+# Kept between calls, so that their pages stay mapped. A call in slices borrows four.
 cdef list spares = []
 cdef Py_ssize_t in_use = 0, peak = 0
 
@@ -43,7 +43,7 @@ cdef Scratch borrow(Py_ssize_t size):
 cdef int give_back(Scratch scratch) except -1:
     global in_use
     in_use -= scratch.used
-    if len(spares) < 3 and scratch.capacity <= KEPT_SCRATCH_BYTES:
+    if len(spares) < 4 and scratch.capacity <= KEPT_SCRATCH_BYTES:
         spares.append(scratch)
     return 0
 

@@ -105,6 +105,9 @@ def flattened(draw):
 
 
 def _contracted(terms, out, arrays):
+    if not all(array.size for array in arrays):  # np.einsum would write past an empty result
+        sizes = dict(zip("".join(terms), sum((array.shape for array in arrays), ()), strict=True))
+        return [np.zeros([sizes[index] for index in out])] * 2
     spec = f"{','.join(terms)}->{out}"
     optimize = len(arrays) > 2 and max(array.size for array in arrays) > 500
     return [np.einsum(spec, *own, optimize=optimize) for own in (arrays, map(abs, arrays))]
