@@ -4,15 +4,7 @@ from functools import lru_cache
 
 from ._dtypes import is_floating, promote
 from ._native.dispatch import prepare
-from ._program import (
-    Program,
-    Result,
-    View,
-    inputs_of,
-    outputs_of,
-    replace_views,
-    views_of,
-)
+from ._program import Program, Result, View, depending_on, inputs_of, replace_views, unused_label
 from ._pull_back import pull_back
 
 Flags = tuple[bool, ...]
@@ -66,12 +58,8 @@ def tangents(forward: Computation, given: Flags) -> Computation:
 @lru_cache(maxsize=512)
 def batched(single: Computation, mapped: Flags, size: int) -> tuple[Computation, Flags]:
     """With one more leading axis on the mapped operands; and which results then have it."""
-    program, slots = single.program, {slot for slot, is_mapped in enumerate(mapped) if is_mapped}
-    for step in program.steps:
-        if any(view.slot in slots for view in inputs_of(step)):
-            slots.update(view.slot for view in outputs_of(step))
-    labels = [label for step in program.steps for view in views_of(step) for label in view.labels]
-    label = max(labels, default=0) + 1
+    program, label = single.program, unused_label(single.program.steps)
+    slots = depending_on(program.steps, {slot for slot, own in enumerate(mapped) if own})
 
     def lifted(view: View) -> View:
         length = size if view.slot in slots else 1

@@ -199,6 +199,20 @@ def needed_for(steps: Sequence[Step], slots: Set[int]) -> list[Step]:
     return kept[::-1]
 
 
+def depending_on(steps: Sequence[Step], slots: Set[int]) -> set[int]:
+    """These slots, and all that the steps compute from them."""
+    reached = set(slots)
+    for step in steps:
+        if any(view.slot in reached for view in inputs_of(step)):
+            reached.update([view.slot for view in outputs_of(step)])
+    return reached
+
+
+def unused_label(steps: Sequence[Step]) -> int:
+    """Higher than any that the steps have."""
+    return 1 + max([0, *[a for step in steps for view in views_of(step) for a in view.labels]])
+
+
 def keep_outputs(step: MapReduce, outputs: Sequence[tuple[View, int]]) -> MapReduce:
     """The step with only these outputs, and only the inputs and nodes that they need."""
     first_node = len(step.inputs)

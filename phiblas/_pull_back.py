@@ -13,11 +13,13 @@ from ._program import (
     Result,
     Step,
     View,
+    depending_on,
     extents_of,
     inputs_of,
     needed_for,
     outputs_of,
     replace_views,
+    unused_label,
     views_of,
 )
 
@@ -77,10 +79,7 @@ class _Reversal:
         forward = [replace_views(step, lambda view: _moved(view, moves)) for step in program.steps]
         self.views = {view.slot: view for step in forward for view in views_of(step)}
 
-        self.varied = {slot for slot, gradient in enumerate(gradients) if gradient}
-        for step in forward:
-            if any(view.slot in self.varied for view in inputs_of(step)):
-                self.varied.update(view.slot for view in outputs_of(step))
+        self.varied = depending_on(forward, {slot for slot, own in enumerate(gradients) if own})
         self.terms: dict[int, list[View]] = defaultdict(list)  # of each slot's cotangent
         for slot, result in enumerate(program.results, len(gradients)):
             if (view := self.views.get(slot)) and result and given[slot - len(gradients)]:
@@ -180,7 +179,7 @@ class _Reversal:
 
     def finish(self) -> Program:
         """The temporary that has a whole gradient becomes that result."""
-        labels = count(max([0, *[a for view in self.views.values() for a in view.labels]]) + 1)
+        labels = count(unused_label(self.program.steps))
         results: dict[int, View] = {}
         for slot, gradient in enumerate(self.gradients):
             if gradient is None:
