@@ -1,6 +1,7 @@
 """Checks and describes the elementwise operations and their derivatives."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from ._dtypes import (
     is_floating,
     promote,
 )
-from ._graph import Graph, Value
-from ._program import Call, MapReduce, Node, Program, Result, Shape, View, dtypes_of
+from ._graph import SPREAD, Graph, Value
+from ._program import Call, MapReduce, Node, Program, Result, Shape, View, dtypes_of, views_of
 from ._results import Labelling, Results, wrong_shape
+from ._stages import in_stages
 
 _X, _Y, _DOUT = range(3)
+_FEW_POINTS = 2048  # at which unary(y) costs less than a step of its own
 
 
 def describe_elementwise(
@@ -62,17 +65,18 @@ def describe_elementwise(
     ]
     check_formulas_take(forward, functors.binary, *(functors.unary or ())[:1])
     graph = Graph(views, forward.kind == "c")
-    value, intermediate = _evaluate(graph, functors)
+    saves = order == 0 and len(call.outs) == 2
+    # unary(y) is then worked out once for each y. To save it at each point would be to sum it.
+    spreads = inner.view_shape != whole.view_shape and (saves or prod(whole.shape) > _FEW_POINTS)
+    small = y_like if spreads else None
+    value, intermediate = _evaluate(graph, functors, spreads)
 
     outputs: list[tuple[View | None, Value]]
     if order == 0:
         outputs = [(results.add(0, whole, forward, forward.kind != "c"), value)]
-        if len(call.outs) == 2:
-            saved = [(results.add(1, inner, unrounded, forward.kind != "c"), intermediate)]
-            if inner.view_shape != whole.view_shape:  # a copy of it for each x is no sum
-                return _program(results, graph, outputs, saved)
-            outputs += saved
-        return _program(results, graph, outputs)
+        if saves:
+            outputs.append((results.add(1, inner, unrounded, forward.kind != "c"), intermediate))
+        return _program(results, graph, outputs, small)
 
     gradients = graph.pull_back([(value, graph.inputs[_DOUT])])
     if order == 2:
@@ -97,10 +101,10 @@ def describe_elementwise(
         (results.add_gradient(index, *target[:3]), gradients.get(target[3]))
         for index, target in enumerate(targets)
     ]
-    return _program(results, graph, outputs)
+    return _program(results, graph, outputs, small)
 
 
-def _evaluate(graph: Graph, functors: Functors) -> tuple[int, int]:
+def _evaluate(graph: Graph, functors: Functors, spreads: bool) -> tuple[int, int]:
     """The registers of the result and of the intermediate."""
     x, y = graph.inputs[:2]
     name, parameters = functors.unary or ("identity", ())
@@ -108,18 +112,21 @@ def _evaluate(graph: Graph, functors: Functors) -> tuple[int, int]:
         inner = graph.apply(functors.binary, x, y)
         return graph.apply(name, inner, parameters=parameters), inner
     inner = graph.apply(name, y, parameters=parameters)
-    return graph.apply(functors.binary, x, inner), inner
+    return graph.apply(functors.binary, x, graph.apply(SPREAD, inner) if spreads else inner), inner
 
 
 def _program(
-    results: Results, graph: Graph, *passes: Sequence[tuple[View | None, Value]]
+    results: Results,
+    graph: Graph,
+    outputs: Sequence[tuple[View | None, Value]],
+    small: Labelling | None,
 ) -> Program:
-    steps = [
-        step
-        for outputs in passes
-        for step in graph.steps((view, value) for view, value in outputs if view is not None)
-    ]
-    return results.program(steps, is_real=not graph.is_complex)
+    steps = graph.steps((view, value) for view, value in outputs if view is not None)
+    first_temporary = len(results.call.operands) + len(results.results)
+    if small and steps and isinstance(last := steps[-1], MapReduce):
+        steps[-1:] = in_stages(last, View(first_temporary, *small[1:], False, False))
+    temporaries = {v.slot for step in steps for v in views_of(step) if v.slot >= first_temporary}
+    return results.program(steps, len(temporaries), is_real=not graph.is_complex)
 
 
 def _check_without_x(functors: Functors, has_intermediate: bool) -> None:

@@ -6,6 +6,9 @@ from ._formulas import BINARIES, FORMULAS, FROM_VALUE, HIGHEST_ORDER
 from ._program import Contract, MapReduce, Node, Step, View, keep_outputs
 
 Value = int | None  # a register, or None for zero
+# They mark where a value is broadcast, or summed back, for _stages.py. Each is the other's gradient.
+SPREAD, SUM = "spread", "sum"
+CROSSINGS = {SPREAD: SUM, SUM: SPREAD}
 
 
 class Graph:
@@ -93,6 +96,9 @@ class Graph:
             if node.function == "conjugate":
                 give(node.sources[0], self.conjugate(cotangent))
                 continue
+            if node.function in CROSSINGS:
+                give(node.sources[0], self.apply(CROSSINGS[node.function], cotangent))
+                continue
             variables = "xy" if node.function in BINARIES else "z"
             arguments = node.sources[: len(variables)]
             if node.derivative:
@@ -131,7 +137,10 @@ class Graph:
         if register in self._replacements:
             return self._replacements[register]
         node = self._node(register)
-        return self._resolved(node.sources[0]) if node and node.function == "identity" else register
+        if node is None or node.function not in ("identity", SPREAD):
+            return register
+        source = self._resolved(node.sources[0])
+        return register if node.function == SPREAD and self._node(source) else source
 
     def steps(self, outputs: Iterable[tuple[View, Value]]) -> list[Step]:
         """One pass that writes these outputs, reading no more than they need."""

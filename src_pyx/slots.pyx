@@ -55,13 +55,18 @@ cdef tuple window_in(layout, window):
 
 cdef bint works_in_place(program, result) except -1:
     """Whether this result's block is written only after the same block of each operand is read."""
-    step = program.steps[0] if len(program.steps) == 1 else None
+    size = prod(result.shape)
+    large = [
+        step for step in program.steps
+        if type(step) is not MapReduce or max([prod(view.shape) for view in views_of(step)]) >= size
+    ]
+    step = large[0] if len(large) == 1 else None
     return (
         type(step) is MapReduce
         and not program.holds_intermediates  # an einsum may transpose
         and len(step.outputs) <= 2
         and all([register >= len(step.inputs) for _, register in step.outputs])
-        and max([prod(view.shape) for view in views_of(step)]) == prod(result.shape)
+        and max([prod(view.shape) for view in views_of(step)]) == size
     )
 
 
