@@ -48,8 +48,8 @@ class Traced:
         raise NotImplementedError
 
     @staticmethod
-    def keeps_intermediate(*values: Any) -> bool:
-        """Whether a layer on these should save its intermediate for a backward pass."""
+    def is_recorded(*values: Any) -> bool:
+        """Whether a backward pass may follow, for which a layer saves its intermediate."""
         return False
 
     @staticmethod
@@ -144,7 +144,7 @@ class Traced:
         out_dtype: Any = None,
     ) -> Any:
         """`phiblas.fused_matmul`, differentiable to the third order, in its scales too."""
-        saves = activation is not None and cls.keeps_intermediate(x, y, bias, residual)
+        saves = activation is not None and cls.is_recorded(x, y, bias, residual)
         results = layers.fused_matmul(
             *cls._operands((x, y), "xy"),
             transpose_x=transpose_x,

@@ -10,12 +10,12 @@ tensor([3000., 3000., 3000.])
 """
 
 import sys
-from inspect import signature
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.autograd import forward_ad
 
 from ._adapter import Traced
 from ._computation import Computation, backward, batched, read_by_backward, tangents
@@ -67,27 +67,32 @@ def _present(values: tuple[Any, ...]) -> tuple[bool, ...]:
     return tuple([value is not None for value in values])
 
 
+def _run(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
+    arrays = tuple([None if tensor is None else _as_array(tensor) for tensor in tensors])
+    results = computation.run(arrays, alpha)
+    return tuple([None if result is None else _as_tensor(result) for result in results])
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+    ctx.computation, ctx.alpha, *tensors = inputs
+    ctx.set_materialize_grads(False)
+    reads = read_by_backward(ctx.computation, ctx.needs_input_grad[2:])
+    ctx.save_for_backward(
+        *[tensor if is_read else None for tensor, is_read in zip(tensors, reads, strict=True)],
+        *[output[index] for index in ctx.computation.kept],
+    )
+    ctx.save_for_forward(*tensors)
+
+
 class Phiblas(torch.autograd.Function):
     """Each rule is this function again, with no other operation on a tensor. Otherwise nested
     forward mode would give zeros."""
 
     @staticmethod
-    def forward(*inputs: Any) -> tuple[Any, ...]:
-        computation, alpha, *tensors = inputs
-        arrays = tuple([None if tensor is None else _as_array(tensor) for tensor in tensors])
-        results = computation.run(arrays, alpha)
-        return tuple([None if result is None else _as_tensor(result) for result in results])
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        ctx.computation, ctx.alpha, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        reads = read_by_backward(ctx.computation, ctx.needs_input_grad[2:])
-        ctx.save_for_backward(
-            *[tensor if is_read else None for tensor, is_read in zip(tensors, reads, strict=True)],
-            *[output[index] for index in ctx.computation.kept],
-        )
-        ctx.save_for_forward(*tensors)
+    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:
+        output = _run(*inputs)
+        _remember(ctx, inputs, output)
+        return output
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -103,6 +108,13 @@ class Phiblas(torch.autograd.Function):
         operands = ctx.saved_tensors[: len(moves)]
         return _apply(linear, ctx.alpha, *operands, *unused, *moves)[len(moves) :]
 
+
+class TransformedPhiblas(Phiblas):
+    """The form that torch.func needs, which costs more for each call."""
+
+    forward = staticmethod(_run)  # type: ignore[assignment]
+    setup_context = staticmethod(_remember)
+
     @staticmethod
     def vmap(info: Any, in_dims: Any, *inputs: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         computation, alpha, *tensors = inputs
@@ -114,13 +126,13 @@ class Phiblas(torch.autograd.Function):
         return _apply(computation, alpha, *moved), tuple([0 if b else None for b in are_batched])
 
 
-# PyTorch inspects it on each call.
-Phiblas.forward.__signature__ = signature(Phiblas.forward)  # type: ignore[attr-defined]
-
-
 def _apply(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
     _refuse_tracing()
-    return Phiblas.apply(computation, alpha, *tensors)
+    if torch._C._are_functorch_transforms_active():
+        return TransformedPhiblas.apply(computation, alpha, *tensors)
+    if forward_ad._current_level >= 0 or Tensor.is_recorded(*tensors):
+        return Phiblas.apply(computation, alpha, *tensors)
+    return _run(computation, alpha, *tensors)
 
 
 class Tensor(Traced):
@@ -146,8 +158,12 @@ class Tensor(Traced):
         return cls(_as_tensor(array), array.shape, array.dtype)
 
     @staticmethod
-    def keeps_intermediate(*values: Any) -> bool:
-        return torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in values)
+    def is_recorded(*values: Any) -> bool:
+        if torch.is_grad_enabled():
+            for value in values:
+                if getattr(value, "requires_grad", False):
+                    return True
+        return False
 
     @staticmethod
     def as_dtype(dtype: Any) -> Any:
