@@ -116,7 +116,7 @@ class Window(NamedTuple):
 class Program(NamedTuple):
     """Each element of a result or temporary is written by one step, before any step reads it.
 
-    Only a program that `scans` has windows, or reads a result.
+    Only a program that `scans` has windows, reads a result, or writes an element again.
     """
 
     dtype: DType  # of the arithmetic and the temporaries; integers wrap, and bool is logical

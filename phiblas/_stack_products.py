@@ -15,7 +15,8 @@ from ._results import Labelling, Results
 _ROW, _INNER, _COLUMN, _ALONG = -1, -2, -3, -4  # batch axes count up from 0
 _BRANCHES = 4  # factors that one level of the tree joins, while they are in cache
 _FEW = 12  # factors that are simply taken in turn
-_GROUP_BYTES, _GROUPED_SIDE, _LEAST_GROUPS = 256 * 1024, 32, 8
+_GROUP_BYTES, _LEAST_GROUP, _LEAST_GROUPS = 256 * 1024, 16, 8
+LEAST_GROUPED = _LEAST_GROUP * _LEAST_GROUPS  # factors
 _REST, _ONE = 1, 2  # slots
 
 
@@ -112,12 +113,16 @@ class _Builder:
 
     def scan(self, run: _Run, out: _Run) -> None:
         """The odd entries are the scan of the pairs' products; each even one is one factor more."""
-        self.multiply([run[:1]], out[:1])
         if run.length <= _FEW:
+            self.multiply([run[:1]], out[:1])
             for i in range(1, run.length):
                 self.multiply([out[i - 1 : i], run[i : i + 1]], out[i : i + 1])
             return
-        self.scan(self.multiply([run[:-1:2], run[1::2]]), out[1::2])
+        # Products that would outgrow the cache wait in the even entries, and need no memory.
+        is_long = run.length * self.shape[-1] ** 2 * self.working.itemsize > 4 * _GROUP_BYTES
+        pairs = self.multiply([run[:-1:2], run[1::2]], out[:-1:2] if is_long else None)
+        self.scan(pairs, out[1::2])
+        self.multiply([run[:1]], out[:1])
         self.multiply([out[1:-1:2], run[2::2]], out[2::2])
 
     def program(self, results: Results) -> Program:
@@ -126,18 +131,19 @@ class _Builder:
 
 
 def _group_size(side: int, working: DType) -> int:
-    return int(_BRANCHES ** int(log(_GROUP_BYTES / (side * side * working.itemsize), _BRANCHES)))
+    fitting = max(_GROUP_BYTES / (side * side * working.itemsize), _LEAST_GROUP)
+    return int(_BRANCHES ** int(log(fitting, _BRANCHES)))
 
 
 def in_groups(stack: Array, axis: int) -> tuple[Array, Array | None]:
-    """A long stack of small matrices as whole groups and the rest; any other as it is."""
+    """A long stack as whole groups and the rest; any other as it is."""
     if isinstance(stack, Conjugate):
         groups, rest = in_groups(adopt(stack.array, "stack"), axis)
         if rest is None:
             return stack, None
         return Conjugate(groups, stack.conjugated), Conjugate(rest, stack.conjugated)
     shape, axis = stack.shape, axis + stack.ndim * (axis < 0)
-    if not (0 <= axis < len(shape) - 2 < 60 and 0 < shape[-1] == shape[-2] <= _GROUPED_SIDE):
+    if not (0 <= axis < len(shape) - 2 < 60 and 0 < shape[-1] == shape[-2]):
         return stack, None
     check_dtype(stack.dtype, "stack")
     size = _group_size(shape[-1], product_dtypes([stack.dtype] * 3)[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._einsum import describe_einsum, describe_einsum_grad, describe_tensordot
 from .._multi_dot import describe_chain, describe_chain_grad
-from .._stack_products import describe_accumulate, describe_reduce, in_groups
+from .._stack_products import LEAST_GROUPED, describe_accumulate, describe_reduce, in_groups
 from .conjugate import Conjugate
 from .dispatch import adopt
 
@@ -124,7 +124,7 @@ def matmul_reduce(stack, axis=0, *, reverse=False, out=None, out_dtype=None):
     rest = one = None
     if stack is not None and 0 in stack.shape:
         one = True
-    elif stack is not None and stack.ndim > 2 and max(stack.shape) > 100:
+    elif stack is not None and stack.ndim > 2 and max(stack.shape) >= LEAST_GROUPED:
         stack, rest = in_groups(stack, options[0])
     return forward(request(REDUCE, options), (stack, rest, one), out, 1, 0)
 

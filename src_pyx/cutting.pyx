@@ -53,6 +53,14 @@ cdef class Cutter:
     cdef object bytes_of(self, view):
         return prod(view.shape) * self.layouts[view.slot].dtype.itemsize
 
+    cdef object bytes_without(self, steps, label):
+        """Of the largest array that lacks a label, in the steps that have it."""
+        return max([0] + [
+            self.bytes_of(view) for step in steps
+            if any([label in extents_of(view) for view in views_of(step)])
+            for view in views_of(step) if label not in extents_of(view)
+        ])
+
     cdef dict choose_cut(self, steps, allowed, bint is_housed):
         """The blocks of the labels to cut, among those `allowed` or else any."""
         views = [view for step in steps for view in views_of(step)]
@@ -76,12 +84,7 @@ cdef class Cutter:
             return {}
 
         # Each slice reads the arrays that lack its rows again, so it must outweigh them.
-        threads, first, last = get_num_threads(), next(iter(sizes)), next(reversed(sizes))
-        shared = max([0] + [
-            self.bytes_of(view) for step in steps
-            if any([first in extents_of(view) for view in views_of(step)])
-            for view in views_of(step) if first not in extents_of(view)
-        ])
+        shared, last = self.bytes_without(steps, next(iter(sizes))), next(reversed(sizes))
         item = self.program.dtype.itemsize * prod(largest.shape) // prod(sizes.values())
         rows = LEAST_SLICED_ROWS * sizes[last] * item if len(sizes) > 1 else 0
         room = max(TEMPORARY_BYTES, SHARED_WEIGHT * shared, min(rows, LONGEST_TEMPORARY_BYTES))
@@ -89,7 +92,12 @@ cdef class Cutter:
             room = min(room, LONGEST_TEMPORARY_BYTES)
         if self.bytes_of(largest) <= room:
             return {}
-        return choose_blocks(sizes, min(room, 1 << 40) // item, threads)
+        blocks = choose_blocks(sizes, min(room, 1 << 40) // item, get_num_threads())
+        return {
+            label: block for label, block in blocks.items()
+            if not self.program.holds_intermediates
+            or SHARED_WEIGHT * self.bytes_without(steps, label) < self.bytes_of(largest)
+        }
 
     cdef tuple phases(self, steps, dict blocks):
         """The steps before the slices, in them and after them, and the temporaries of a slice."""

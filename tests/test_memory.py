@@ -79,6 +79,14 @@ def test_the_product_of_a_long_stack_keeps_little(side):
     assert pb.explain(pb.matmul_reduce, stack).scratch_bytes < 2 * LIMIT
 
 
+def test_the_partial_products_of_a_long_stack_keep_little():
+    turn = np.array([[0.0, 1.0], [-1.0, 0.0]])
+    stack = np.broadcast_to(turn, (1_000_003, 2, 2))
+    assert pb.explain(pb.matmul_accumulate, stack).scratch_bytes < 2**21
+    cycle = [np.linalg.matrix_power(turn, power) for power in range(1, 5)]
+    assert (pb.matmul_accumulate(stack) == np.resize(cycle, stack.shape)).all()
+
+
 def test_flattening_copies_only_what_strides_cannot_express():
     x = np.ones((50, 4, 6), order="F")
     assert pb.explain(pb.matmul_with_flatten, x, np.ones((24, 5))).reshaped == []
