@@ -8,7 +8,8 @@ from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
 from .tuning cimport (
     BLOCKS_IN_DOUBLE, BLOCKS_IN_SINGLE, BLOCKS_PER_THREAD, BYTE_PRODUCTS_IN_INT32, CACHE_LINE,
     GEMM_DEPTH, GEMM_SIDE, LANES_BYTES, LARGE_ITEM, PANEL_BYTES, SLICE_BYTES, SPLIT_SUM_ELEMENTS,
-    STACK_BYTES, STREAMED_ROWS, TERMS_IN_DOT_GEMV, TERMS_IN_REGISTER,
+    STACK_BYTES, STREAMED_ROWS, TERMS_ACROSS_LINES, TERMS_IN_DOT_GEMV, TERMS_IN_ONE_BLOCK,
+    TERMS_IN_REGISTER,
 )
 
 
@@ -58,8 +59,15 @@ cdef Py_ssize_t cut(
 cdef bint a_runs_along_k(const Route* route, const Contraction* contraction) noexcept nogil:
     return route.chain_lengths[K] > 0 and (
         contraction.axes[<int>route.chains[K][0]].strides[A]
-        == element_bytes(contraction.format)
+        == element_bytes(contraction.operands[A].format)
     )
+
+
+cdef bint a_crosses_lines(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether each term of a tile takes another line of a, and further tiles need it again."""
+    if route.chain_lengths[K] == 0 or route.totals[M] <= 2 * route.rows:
+        return False
+    return distance(contraction.axes[<int>route.chains[K][0]].strides[A]) >= CACHE_LINE
 
 
 cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) noexcept nogil:
@@ -96,6 +104,14 @@ cdef bint streams_b(const Route* route, const Contraction* contraction) noexcept
         and route.totals[M] <= 4 * route.rows
         and row_bytes >= 1024
         and <double>row_bytes * route.totals[K] > PANEL_BYTES
+    )
+
+
+cdef bint streams_a(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether tiles take a few rows of a at a time from its array, past a packed b."""
+    return (
+        route.packs[B] and not (route.packs[A] or route.packs[C])
+        and a_runs_along_k(route, contraction)
     )
 
 
@@ -142,14 +158,32 @@ cdef Py_ssize_t longest_run(const Route* route, const Contraction* contraction) 
     return route.totals[K]
 
 
-cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
-    cdef Py_ssize_t element = element_bytes(contraction.format)
-    cdef Py_ssize_t panel = PANEL_BYTES // element, terms = most_terms(route, contraction)
-    cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
-    cdef Py_ssize_t m, n, k, items, rows = 0
+cdef Py_ssize_t block_terms(
+    const Route* route, const Contraction* contraction, Py_ssize_t panel
+) noexcept nogil:
+    """How long a block's sum should be, if its part of b may have `panel` elements."""
+    cdef Py_ssize_t terms = most_terms(route, contraction), whole = route.totals[K]
+    if route.kernel != TILE:
+        return terms
     if streams_b(route, contraction):
         # One row of c is cheap to update, and fewer rows of b share a set of the cache.
-        terms = STREAMED_ROWS // (2 if route.totals[M] <= 2 else 1)
+        return STREAMED_ROWS // (2 if route.totals[M] <= 2 else 1)
+    if a_crosses_lines(route, contraction) and whole > 2 * TERMS_ACROSS_LINES:
+        return TERMS_ACROSS_LINES
+    if route.totals[N] > panel // min(whole, terms):
+        return terms // (1 + (element_bytes(contraction.format) > 4))  # for wider blocks
+    if whole <= TERMS_IN_ONE_BLOCK and whole * route.totals[N] <= panel:
+        return max(terms, whole)  # a is then read in order, and b packed once
+    return terms
+
+
+cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
+    cdef Py_ssize_t element = element_bytes(contraction.format), panel = PANEL_BYTES // element
+    cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
+    cdef Py_ssize_t m, n, k, items, rows = 0, tall = 2 * panel
+    if route.kernel == TILE and route.packs[A] and a_runs_along_k(route, contraction):
+        panel *= 2  # a is packed again for each block of b
+    cdef Py_ssize_t terms = block_terms(route, contraction, panel)
     k = cut(route, contraction, K, min(terms, longest_run(route, contraction)))
     k *= cut(
         route, contraction, K2,
@@ -166,7 +200,9 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
         # Rows of a small shared matrix's product stream through L1, like a stack.
         rows = stack // (element * (n + k))
         if n * k * element * 4 > STACK_BYTES:
-            rows = 2 * panel // max(k, n)
+            if k < route.totals[K] and 2 * n * k > panel and streams_a(route, contraction):
+                tall *= 4  # b is packed again for each block of a
+            rows = tall // max(k, n)
         m = cut(route, contraction, M, rows)
     if route.kernel == LANES:
         stack = LANES_BYTES

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from .._arrays import array_at
-from .._dtypes import FLOAT32, FLOAT64
+from .._dtypes import FLOAT32, FLOAT64, INT64
 from .._program import Contract, extents_of, has_no_terms, views_of
 from .._report import Remark
 
@@ -79,11 +79,12 @@ cdef Runner plan_steps(steps, dtype, list layouts, alpha, beta):
     out, *factors = views = views_of(step)
     sizes = {label: size for view in views for label, size in extents_of(view).items()}
     products = prod(sizes.values())
-    if (
-        alpha != 1 or layouts[out.slot].accumulates or has_no_terms(step)
-        or max([layouts[view.slot].dtype.itemsize for view in factors]) == 1
-        or products < max(SCANNED_PRODUCTS, SCANNED_REUSE * sum([prod(v.shape) for v in factors]))
-    ):
+    widest = max([layouts[view.slot].dtype.itemsize for view in factors], default=1)
+    if alpha != 1 or layouts[out.slot].accumulates or has_no_terms(step) or widest == 1:
         return Steps(steps, dtype, layouts, alpha, beta)
     terms = prod([size for label, size in sizes.items() if label not in extents_of(out)])
-    return BoundedProduct(step, dtype, layouts, terms)
+    if products >= max(SCANNED_PRODUCTS, SCANNED_REUSE * sum([prod(v.shape) for v in factors])):
+        return BoundedProduct(step, dtype, layouts, terms)
+    # The dtypes alone can prove it, and vectors have no product of 64-bit integers.
+    is_exact = dtype == INT64 and terms << 16 * widest <= 2 ** 53
+    return Steps(steps, FLOAT64 if is_exact else dtype, layouts, alpha, beta)

@@ -222,6 +222,21 @@ cdef inline bint write_as(Run run, Stored stored, Rule rule) noexcept nogil:
     return write_loop(run, stored, rule)
 
 
+cdef inline bint write_small(Run run, Whole whole) noexcept nogil:
+    """Round a dense run of floats if none can saturate; return whether that is so."""
+    cdef real value, most = <real>(<uint64_t>1 << 8 * sizeof(Whole) - 2)
+    cdef Py_ssize_t i
+    cdef int misfits = 0
+    for i in range(run.count):
+        memcpy(&value, run.source + i * sizeof(real), sizeof(real))
+        misfits |= not (value if value > 0 else -value) < most
+    for i in range(0 if misfits else run.count):
+        memcpy(&value, run.source + i * sizeof(real), sizeof(real))
+        whole = <Whole>round_to_even(value)
+        memcpy(run.target + i * sizeof(Whole), &whole, sizeof(Whole))
+    return not misfits
+
+
 cdef inline bint write_fitted(Run run, Stored stored, bint is_signed) noexcept nogil:
     cdef Py_ssize_t done
     if IS_WHOLE and not is_signed:
@@ -237,6 +252,12 @@ cdef inline bint write_fitted(Run run, Stored stored, bint is_signed) noexcept n
             run.count -= done
         return write_loop(run, stored, SATURATING)
     else:
+        if Stored is int32_t or Stored is int64_t:
+            if (
+                not IS_WHOLE and run.source_next == sizeof(real)
+                and run.target_next == sizeof(Stored) and write_small(run, stored)
+            ):
+                return False
         return write_as(run, stored, SATURATING)
 
 

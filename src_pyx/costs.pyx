@@ -12,7 +12,7 @@ from .layout cimport describe_copy
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
     GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES,
-    PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS, TILE_CYCLES,
+    PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
 )
 
 cdef enum:
@@ -121,10 +121,12 @@ cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept 
         route.extents[BATCH] >= max(down, across) and not has_large_items(route)
     ):
         route.repeats = BATCH
-    elif down == 1 or across >= 4 and route.extents[K] * route.extents[K2] < 64:
-        route.repeats = N  # c is then written along its rows
-    else:
+    elif route.kernel != TILE and down > 1 and route.extents[K] * route.extents[K2] >= 64:
         route.repeats = M  # a column of b's tiles stays in L1
+    elif down == 1 or across >= (4 if route.extents[K] < TERMS_TO_PREFETCH else 2):
+        route.repeats = N  # a few rows of a stay in L1, and c is written along its rows
+    else:
+        route.repeats = M
 
 
 cdef bint outgrows_l1(Py_ssize_t rows, Py_ssize_t stride) noexcept nogil:
@@ -144,6 +146,24 @@ cdef double strided_read_cycles(
     return block_bytes / CACHE_LINE * (FAR_LINE_CYCLES if far else NEAR_LINE_CYCLES)
 
 
+cdef double rereading_factor(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Blocks that are cut both ways read a and c from L2 or even L3, where gemm's packing pays."""
+    cdef double element = element_bytes(contraction.format)
+    cdef Py_ssize_t depth = route.extents[K] * route.extents[K2]
+    cdef bint cuts_k = depth < route.totals[K] * route.totals[K2]
+    cdef bint cuts_n = route.extents[N] < route.totals[N]
+    cdef bint is_large = element * route.totals[M] * route.totals[K] > 4 * PANEL_BYTES
+    if route.kernel == TILE and route.repeats == N:  # it prefetches both
+        if not (cuts_k and (cuts_n or route.extents[M] < route.totals[M])):
+            return 1
+        return 1.1 if is_large and cuts_n else 1.03
+    if not cuts_n or element * route.extents[M] * depth <= PANEL_BYTES // 2:
+        return 1
+    if route.kernel == DOT:
+        return 1.14
+    return 1 if not cuts_k else 1.14 if is_large else 1.04
+
+
 cdef double vector_block_cycles(
     const Route* route, const Contraction* contraction, const Layout* layouts
 ) noexcept nogil:
@@ -158,19 +178,20 @@ cdef double vector_block_cycles(
     cdef double cycles = item_cycles(
         route, contraction, route.extents, 1 if route.packs[B] else UNALIGNED_LOAD
     )
-    if a_bytes > PANEL_BYTES // 2 and route.extents[N] < route.totals[N] and (
-        depth < route.totals[K] * route.totals[K2] or route.kernel == DOT
+    cycles *= rereading_factor(route, contraction)
+    if route.kernel == LANES and (down > 1 or across > 1) and (
+        (a_bytes + b_bytes) * route.extents[BATCH] > 4 * PANEL_BYTES
     ):
-        # a and c come from L2 or even L3, where gemm's packing pays.
-        all_of_a = <double>route.totals[M] * route.totals[K] * element_bytes(contraction.format)
-        cycles *= 1.14 if all_of_a > 4 * PANEL_BYTES or route.kernel == DOT else 1.04
+        cycles *= 3  # each vector then comes from a line of its own, beyond L2
     if route.kernel == DOT and down > 1 and across > 1 and a_bytes + b_bytes > STACK_BYTES:
         cycles *= 1.2  # whole vectors of a come from L2 for each column of tiles
     if route.kernel <= GATHER:
         if not route.packs[B] and down > 1 and outgrows_l1(depth, layouts[B].strides[K]):
             cycles *= 1.15
         if a_k >= CACHE_LINE and a_bytes > STACK_BYTES:
-            cycles *= 1.05  # a tile uses only a part of each line of a
+            cycles *= 1.02  # a tile uses only a part of each line of a
+        if a_k >= CACHE_LINE and not route.packs[A] and across > 1 and outgrows_l1(depth, a_k + 1):
+            cycles *= 1.15
         if min(a_row, a_k) >= CACHE_LINE and route.extents[M] * depth > 1:
             cycles += route.extents[M] * depth * across  # or even only one element
         cycles += strided_read_cycles(route, layouts + A, a_bytes)

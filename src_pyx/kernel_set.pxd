@@ -55,12 +55,13 @@ cdef enum:
     UNROLLED = 4  # vectors that a formula works on at once, to hide its latency
 
 
-# Before each tile, the kernel asks for a few lines of the next block's c, a and b.
+# Before each tile, the kernel asks for a few lines of c, a and b that will be needed later.
 cdef struct Prefetch:
-    Py_ssize_t lines  # for each tile
-    Py_ssize_t done   # lines asked for so far
+    Py_ssize_t lines
+    Py_ssize_t tiles  # so far
     const char* starts[3]
-    Py_ssize_t steps[3]
+    Py_ssize_t steps[3]  # from line to line
+    Py_ssize_t nexts[3]  # from tile to tile
 
 
 # c = alpha * a @ b + beta * c on one register tile, summed over k2 runs of k terms each.
@@ -73,6 +74,7 @@ cdef struct TileCall:
     int conjugation                    # 1 for a, 2 for b, 3 for both
     bint scales                        # false if alpha is 1 and beta is 0
     bint accumulates                   # false if beta is 0: then c is not read
+    bint is_deep                       # k is long enough to repay an unrolled loop
     double alpha, beta
     Prefetch* ahead                    # or NULL
 

@@ -8,6 +8,9 @@ cdef struct Layout:
     Py_ssize_t strides[DIMENSIONS]
     Py_ssize_t buffer_bytes  # 0 unless packed
     int rank                 # of the axes that the copy walks
+    # Unless 0, a tile's columns of b are packed together: this many places of `panel_axis`.
+    Py_ssize_t panel, panel_bytes
+    int panel_axis
     char axes[MOST_BOX_AXES]
     Py_ssize_t buffer_strides[MOST_BOX_AXES]
 

@@ -1,13 +1,14 @@
 """Maps a contraction's axes onto a kernel's dimensions, and lays out the packed blocks."""
 
+from .blocking cimport tile_extent
 from .contraction cimport (
-    A, BATCH, C, K, K2, M, N, OUTSIDE, Axis, Dimension, Side, ceiling, distance, operand_count,
+    A, B, BATCH, C, K, K2, M, N, OUTSIDE, Axis, Dimension, Side, ceiling, distance, operand_count,
     side_of, spans,
 )
-from .conversion cimport element_bytes
+from .conversion cimport element_bytes, same_format
 from .copying cimport append_axis
 from .kernel_set cimport DOT, GEMM, GEMV, LANES, TILE, Kernel
-from .tuning cimport CACHE_LINE
+from .tuning cimport CACHE_LINE, LEAST_PANELS_BYTES
 
 
 cdef inline Dimension contiguous_dimension(Kernel kernel, Side side) noexcept nogil:
@@ -112,6 +113,27 @@ cdef inline Py_ssize_t least_padded(Kernel kernel, Side side, Dimension inner) n
     return CACHE_LINE * (32 if kernel == TILE and inner == (N if side == C else K) else 4)
 
 
+cdef void choose_panel(
+    Layout* layout, const Contraction* contraction, const Route* route, int operand
+) noexcept nogil:
+    """Tiles that walk along N read b from L2, which is fastest if each one's part is one run."""
+    cdef Py_ssize_t width = tile_extent(route, contraction, N), inner = 1
+    cdef Py_ssize_t elements = route.extents[N] * route.extents[K] * route.extents[K2]
+    cdef int link, index
+    if (
+        route.kernel != TILE or route.extents[M] <= 4 * route.rows
+        or elements * element_bytes(contraction.format) < LEAST_PANELS_BYTES
+        or not same_format(contraction.operands[operand].format, contraction.format)
+    ):
+        return
+    for link in range(route.chain_lengths[N]):
+        index = route.chains[N][link]
+        if inner * route.blocks[index] == route.extents[N] > width and width % inner == 0:
+            layout.panel, layout.panel_axis = width // inner, index
+            return
+        inner *= route.blocks[index]
+
+
 cdef void lay_out(
     Layout* layout, const Contraction* contraction, const Route* route, int operand
 ) noexcept nogil:
@@ -124,7 +146,7 @@ cdef void lay_out(
         # BLAS conjugates only what it transposes.
         inner = M if side == A and route.kernel == GEMM else K
 
-    layout.rank = layout.buffer_bytes = 0
+    layout.rank = layout.buffer_bytes = layout.panel = 0
     for dimension in range(DIMENSIONS):
         layout.strides[dimension] = 0
         if route.chain_lengths[dimension] == 0:
@@ -146,7 +168,9 @@ cdef void lay_out(
         return
 
     # The buffer keeps the array's order of dimensions, as far as the kernel allows.
-    cdef Py_ssize_t stride = element_bytes(contraction.format)
+    cdef Py_ssize_t stride = element_bytes(contraction.format), width
+    if side == B and route.repeats == N:
+        choose_panel(layout, contraction, route, operand)
     for place in range(count):
         dimension = order[place]
         layout.strides[dimension] = stride
@@ -155,9 +179,17 @@ cdef void lay_out(
             if route.blocks[index] > 1:
                 add_copied_axis(layout, contraction, operand, index, stride)
                 stride *= route.blocks[index]
-        if place == 0 and count > 1 and stride >= least_padded(route.kernel, side, dimension):
+        if layout.panel and dimension == N:
+            stride = tile_extent(route, contraction, N) * layout.strides[N]
+        elif place == 0 and count > 1 and stride >= least_padded(route.kernel, side, dimension):
             # Rows an odd number of lines apart spread over all sets of the cache.
             stride = (ceiling(stride, CACHE_LINE) | 1) * CACHE_LINE
+    if layout.panel:
+        width = tile_extent(route, contraction, N)
+        # This stride is right wherever a tile starts. One more row keeps panels in other sets.
+        layout.strides[N] = stride // width + element_bytes(contraction.format)
+        layout.panel_bytes = width * layout.strides[N]
+        stride = layout.panel_bytes * ceiling(route.extents[N], width)
     layout.buffer_bytes = ceiling(stride, CACHE_LINE) * CACHE_LINE
 
 
@@ -182,10 +214,13 @@ cdef void describe_copy(
     Box* box, const Layout* layout, const Contraction* contraction, int operand,
     const Py_ssize_t* sizes, Format buffer_format, bint into_buffer,
 ) noexcept nogil:
-    """The copy of a block with these sizes of axes, into its buffer or out of it."""
+    """The copy of a block with these sizes of axes, into its buffer or out of it.
+
+    It leaves out a narrower panel that follows whole ones.
+    """
     cdef Format array_format = contraction.operands[operand].format
     cdef Py_ssize_t widening = buffer_format.part_bytes // contraction.format.part_bytes
-    cdef Py_ssize_t in_array, in_buffer
+    cdef Py_ssize_t size, in_array, in_buffer
     cdef int place
     box.rank, box.reads = 0, into_buffer
     box.target_format = buffer_format if into_buffer else array_format
@@ -193,7 +228,11 @@ cdef void describe_copy(
     for place in range(layout.rank):
         in_array = contraction.axes[<int>layout.axes[place]].strides[operand]
         in_buffer = layout.buffer_strides[place] * widening
-        if into_buffer:
-            append_axis(box, sizes[<int>layout.axes[place]], in_buffer, in_array)
+        size = sizes[<int>layout.axes[place]]
+        if not into_buffer:
+            append_axis(box, size, in_array, in_buffer)
+        elif layout.panel and layout.axes[place] == layout.panel_axis and size > layout.panel:
+            append_axis(box, layout.panel, in_buffer, in_array)
+            append_axis(box, size // layout.panel, layout.panel_bytes, in_array * layout.panel)
         else:
-            append_axis(box, sizes[<int>layout.axes[place]], in_array, in_buffer)
+            append_axis(box, size, in_buffer, in_array)

@@ -4,12 +4,13 @@ from libc.string cimport memcpy
 
 from .kernel_set cimport Move
 from .vector cimport (
-    VECTOR_BYTES, Picks, first, load, load_some, load_splat, pick, real, repeat_picks, store, vec,
-    zip_groups,
+    VECTOR_BYTES, Picks, first, load, load_some, load_splat, pick, prefetch, real, repeat_picks,
+    store, vec, zip_groups,
 )
 
 cdef enum:
     MOST_SPREAD = 16
+    GATHERED_AHEAD = 256  # elements
 
 
 cdef inline void copy_piece(
@@ -42,6 +43,19 @@ cdef inline Py_ssize_t spread_column(
     return done
 
 
+cdef inline Py_ssize_t gather_run(
+    char* target, const char* source, Py_ssize_t stride, Py_ssize_t count, int size
+) noexcept nogil:
+    """Join strided elements into whole vectors; return how many."""
+    cdef int lanes = VECTOR_BYTES // size
+    cdef Py_ssize_t i
+    for i in range(count // lanes):
+        store(target + i * VECTOR_BYTES, gather(source, stride, 0, size), VECTOR_BYTES)
+        prefetch(source + GATHERED_AHEAD * stride)
+        source += lanes * stride
+    return count // lanes * lanes
+
+
 cdef inline void move_rows(
     const Move* move, char* target, const char* source, Py_ssize_t count, int repeated
 ) noexcept nogil:
@@ -58,6 +72,12 @@ cdef inline void move_rows(
     ):
         done = spread_column(target, source, count, size // repeated, repeated)
         target, source, count = target + done * size, source + done * repeated, count - done
+    elif VECTOR_BYTES > 16 and not repeated and size == target_next <= 8:
+        if size == 4:
+            done = gather_run(target, source, source_next, count, 4)
+        else:
+            done = gather_run(target, source, source_next, count, 8)
+        target, source, count = target + done * size, source + done * source_next, count - done
     for level in range(5):
         piece = VECTOR_BYTES >> level
         if piece < <int>sizeof(real) or piece < repeated or size < piece:

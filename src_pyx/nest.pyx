@@ -17,6 +17,7 @@ from .totals cimport Scalar, finish_totals
 
 cdef struct Block:
     char* data[MOST_OPERANDS]
+    char** following  # the next block's data, if the tiles prefetch it
     Py_ssize_t extents[DIMENSIONS]
     Py_ssize_t sizes[MOST_AXES]
     Py_ssize_t positions[MOST_AXES]  # of the axes that are looped over
@@ -95,6 +96,18 @@ cdef void pack_odd(const Nest* nest, Block block, int operand, char* buffer) noe
     )
 
 
+cdef void pack_last_panel(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
+    cdef const Layout* layout = nest.layouts + operand
+    cdef Py_ssize_t* size = block.sizes + layout.panel_axis
+    cdef Py_ssize_t whole = size[0] // layout.panel
+    size[0] %= layout.panel
+    if whole and size[0]:
+        block.data[operand] += (
+            whole * layout.panel * nest.contraction.axes[layout.panel_axis].strides[operand]
+        )
+        transfer(nest, &block, operand, buffer + whole * layout.panel_bytes)
+
+
 cdef inline void report(const Nest* nest, const Job* job, bint misfit) noexcept nogil:
     if misfit and nest.contraction.operands[0].checked:
         job.overflowed[0] = True
@@ -116,6 +129,8 @@ cdef char* packed(const Nest* nest, const Block* block, int operand, char* scrat
             pack_odd(nest, block[0], operand, buffer)
         else:
             transfer(nest, block, operand, buffer)
+        if nest.layouts[operand].panel:
+            pack_last_panel(nest, block[0], operand, buffer)
     return buffer
 
 
@@ -133,7 +148,7 @@ cdef inline void multiply_block(
     for pair in range(nest.contraction.pairs):
         if route.kernel < GEMM:
             multiply_with_tiles(
-                nest.tilings + pair, block.extents, alpha, beta, blocks, <char**>block.data
+                nest.tilings + pair, block.extents, alpha, beta, blocks, block.following
             )
             if nest.tilings[pair].joins_pairs:
                 return
@@ -220,7 +235,8 @@ cdef void run_slice(
     cdef double beta = job.beta.real if nest.contraction.accumulates else 0
     cdef Py_ssize_t step, result, term
     cdef bint last
-    cdef Block block
+    cdef Block block, following
+    block.following = following.data
     if index == 0 and (route.packs[A] or route.packs[B]):
         memset(scratch + nest.held, 0, MOST_OPERANDS * sizeof(Py_ssize_t))
 
@@ -229,6 +245,8 @@ cdef void run_slice(
         term = step % terms.length if terms.length > 1 else 0
         last = term == terms.length - 1
         locate(&block, nest, job, result, terms.start + term)
+        if route.kernel < GEMM and nest.tilings[0].ahead.lines:
+            locate(&following, nest, job, result + last, terms.start + (0 if last else term + 1))
         if route.output == WIDE:
             run_wide_block(nest, job, &block, scratch, result, term, last)
             continue

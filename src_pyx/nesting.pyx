@@ -9,7 +9,8 @@ from .costs cimport choose_repeats
 from .kernel_set cimport GEMM
 from .layout cimport lay_out
 from .nest cimport wide_count
-from .tiling cimport join_pairs, plan_prefetch, plan_tiling
+from .prefetching cimport plan_prefetch
+from .tiling cimport join_pairs, plan_tiling
 
 
 cdef size_t loop_key(const Nest* nest, int index) noexcept nogil:
@@ -41,12 +42,12 @@ cdef void order_loops(Nest* nest) noexcept nogil:
 
 
 cdef Py_ssize_t finish_planning(
-    Nest* nest, int threads, bint prefetches, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
+    Nest* nest, int threads, double footprint, Py_ssize_t scratch_used, Py_ssize_t scratch_limit
 ) noexcept nogil:
     """Fit the chosen route to the threads. Return a thread's scratch bytes with this nest's."""
     cdef const Contraction* contraction = &nest.contraction
     cdef Route* route = &nest.route
-    cdef int operand, pair, fastest
+    cdef int operand, pair
     nest.threads = threads
     nest.splits_sum = threads > 1 and share_among(route, contraction, threads)
     if nest.splits_sum:
@@ -57,6 +58,8 @@ cdef Py_ssize_t finish_planning(
     nest.sum_blocks = count_blocks(route, contraction, True)
     nest.blocks_between_flushes = blocks_between_flushes(route, contraction)
     order_loops(nest)
+    if route.kernel < GEMM:
+        choose_repeats(route, contraction)
 
     if route.packs[A] or route.packs[B]:
         nest.held = scratch_used
@@ -75,12 +78,9 @@ cdef Py_ssize_t finish_planning(
         nest.old_values = scratch_used
         scratch_used += 8 * wide_count(nest) * contraction.accumulates
     if route.kernel < GEMM:
-        choose_repeats(route, contraction)
         for pair in range(contraction.pairs):
             plan_tiling(nest.tilings + pair, contraction, route, nest.layouts, pair)
-            if nest.loop_count and prefetches:
-                fastest = nest.result_loops if nest.sum_blocks > 1 else 0
-                plan_prefetch(nest.tilings + pair, contraction, route, nest.loops[fastest])
+            plan_prefetch(nest.tilings + pair, contraction, route, footprint)
         if contraction.pairs == 2:
             join_pairs(nest.tilings, route, nest.layouts)
     return scratch_used

@@ -130,6 +130,7 @@ cdef bint plan_route(
         route.output = WIDE
         route.packs[C] = True
         fit_scratch(route, contraction, scratch_limit)
+    route.repeats = M
     if kernel < GEMM:
         choose_repeats(route, contraction)
 

@@ -14,7 +14,7 @@ cdef struct Schedule:
 
 
 cdef void plan_schedule(
-    Schedule* schedule, double footprint, Py_ssize_t scratch_limit, bint alone
+    Schedule* schedule, double footprint, Py_ssize_t scratch_limit, Py_ssize_t runs_alone
 ) noexcept
 cdef void run_alone(const Schedule* schedule, const Job* job) noexcept nogil
 cdef int execute(const Schedule* schedule, Job* job) except -1

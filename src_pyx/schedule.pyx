@@ -9,7 +9,7 @@ from .scratch cimport Scratch, borrow, give_back
 from .sweep cimport join_shared_totals, run_sweep_slice
 from .sweep_planning cimport finish_sweep
 from .team cimport form_team, run_waves
-from .tuning cimport BYTES_PER_CYCLE, CACHED_BYTES, CYCLES_WITH_GIL, SLICE_BYTES
+from .tuning cimport BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES
 
 
 cdef struct Task:
@@ -18,9 +18,13 @@ cdef struct Task:
 
 
 cdef void plan_schedule(
-    Schedule* schedule, double footprint, Py_ssize_t scratch_limit, bint alone
+    Schedule* schedule, double footprint, Py_ssize_t scratch_limit, Py_ssize_t runs_alone
 ) noexcept:
-    """Choose the threads and waves for planned steps whose arrays hold `footprint` bytes."""
+    """Choose the threads and waves for planned steps whose arrays hold `footprint` bytes.
+
+    Unless `runs_alone` is 0, they are run that many times, on other data and on one thread each.
+    """
+    cdef bint alone = runs_alone > 0
     cdef double cycles = 0, most_blocks = 1
     cdef Nest* nest
     cdef Sweep* sweep
@@ -34,8 +38,8 @@ cdef void plan_schedule(
     form_team(&schedule.team, schedule.cycles, 1 if alone else schedule.cycles)
     for nest in schedule.nests[:schedule.nest_count]:
         schedule.scratch_per_thread = finish_planning(
-            nest, schedule.team.threads, footprint > CACHED_BYTES, schedule.scratch_per_thread,
-            scratch_limit,
+            nest, schedule.team.threads, footprint * max(runs_alone, 1),
+            schedule.scratch_per_thread, scratch_limit,
         )
         most_blocks = max(most_blocks, <double>nest.result_blocks * nest.sum_blocks)
     for sweep in schedule.sweeps[:schedule.sweep_count]:

@@ -41,7 +41,7 @@ cdef list in_stages(items, dict bases, adding, beta, int most):
 cdef class Sequence(Runner):
     def __init__(
         self, items, dtype, list layouts, dict held, dict windows, dict offsets, alpha, beta,
-        adding=(), bint alone=False,
+        adding=(), Py_ssize_t runs_alone=0,
     ):
         """An item is a step, or a Runner that lists its `slots`.
 
@@ -58,8 +58,8 @@ cdef class Sequence(Runner):
         self.runners = []
         cdef const Schedule* schedule = NULL
         for runner, takes_one, _ in stages:
-            if alone:
-                runner = Steps(runner, dtype, layouts, alpha, 1 if takes_one else beta, True)
+            if runs_alone:
+                runner = Steps(runner, dtype, layouts, alpha, 1 if takes_one else beta, runs_alone)
                 schedule = &(<Steps>runner).schedule
                 self.bytes_alone = max(self.bytes_alone, schedule.scratch_per_thread)
                 self.cycles += schedule.cycles

@@ -122,7 +122,10 @@ cdef class Slices(Runner):
         self.alone = len(totalled) == len(summed) and 2 * self.count > get_num_threads()
         while True:
             self.sequences = [
-                Sequence(own, dtype, inner, held, windows, offsets, alpha, beta, adding, self.alone)
+                Sequence(
+                    own, dtype, inner, held, windows, offsets, alpha, beta, adding,
+                    self.alone * self.count,
+                )
                 for own in shapes
             ]
             if not self.alone or (<Sequence>self.sequences[0]).cycles <= 2.0 * CYCLES_PER_WAVE:

@@ -101,7 +101,7 @@ cdef class Runner:
 
 @cython.final
 cdef class Steps(Runner):
-    def __init__(self, steps, dtype, list layouts, alpha, beta, bint alone=False):
+    def __init__(self, steps, dtype, list layouts, alpha, beta, Py_ssize_t runs_alone=0):
         cdef list parts = [part for step in steps for part in runnable(step, len(layouts))]
         cdef Py_ssize_t products = len([part for part in parts if type(part) is Contract])
         self.zero_slot = len(layouts)
@@ -122,7 +122,7 @@ cdef class Steps(Runner):
                 self.add_map_reduce(part, dtype, layouts)
             for view in views_of(part):
                 sizes[view.slot] = prod(view.shape) * layouts[view.slot].dtype.itemsize
-        plan_schedule(&self.schedule, sum(sizes.values()), limit, alone)
+        plan_schedule(&self.schedule, sum(sizes.values()), limit, runs_alone)
 
     def __dealloc__(self):
         PyMem_Free(self.schedule.nests)

@@ -1,25 +1,29 @@
 """Orders the axes of a map_reduce step, and cuts them into blocks that stay in cache."""
 
-from .contraction cimport Axis, ceiling, distance
+from .contraction cimport MOST_AXES, Axis, ceiling, distance
 from .conversion cimport element_bytes
 from .sweep cimport Stream
 from .tuning cimport CACHE_LINE, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES, PANEL_BYTES, STACK_BYTES
 
 
-cdef int transposed_axis(const Sweep* sweep) noexcept nogil:
-    """An axis other than the first that some array runs along, or 0."""
-    cdef int stream, index, fastest
+cdef int next_fastest(const Sweep* sweep, int stream, int after) noexcept nogil:
+    """The axis with an array's least stride, or its least beyond that of `after`; else 0."""
+    cdef size_t least = <size_t>-1, stride
+    cdef int index, fastest = 0
+    for index in range(sweep.rank):
+        stride = distance(sweep.axes[index].strides[stream])
+        if stride < least and (after < 0 or stride > distance(sweep.axes[after].strides[stream])):
+            least, fastest = stride, index
+    return fastest
+
+
+cdef int transposed_stream(const Sweep* sweep) noexcept nogil:
+    """An array that runs along another axis than the first, or -1."""
+    cdef int stream
     for stream in range(sweep.stream_count):
-        fastest = 0
-        for index in range(sweep.rank):
-            if (
-                distance(sweep.axes[index].strides[stream])
-                < distance(sweep.axes[fastest].strides[stream])
-            ):
-                fastest = index
-        if fastest and sweep.axes[0].strides[stream]:
-            return fastest
-    return 0
+        if next_fastest(sweep, stream, -1) and sweep.axes[0].strides[stream]:
+            return stream
+    return -1
 
 
 cdef bint broadcasts_along_rows(const Sweep* sweep) noexcept nogil:
@@ -30,34 +34,52 @@ cdef bint broadcasts_along_rows(const Sweep* sweep) noexcept nogil:
     return False
 
 
+cdef Py_ssize_t reserve_lines(
+    Py_ssize_t* least, const Sweep* sweep, int stream, Py_ssize_t most
+) noexcept nogil:
+    """Set the least blocks that hold whole lines of a transposed array; return the room wanted.
+
+    If they fit in `most` elements, the axes inside those stay whole.
+    """
+    cdef Py_ssize_t line = CACHE_LINE // element_bytes(sweep.format), wanted = 2 * line, inner = 1
+    cdef int index, other = next_fastest(sweep, stream, -1)
+    for index in range(other):
+        inner = min(inner * min(sweep.axes[index].size, most), most)
+    if most // inner >= line:
+        wanted = min(wanted, most // inner & -line)
+    while other and wanted > 1:
+        least[other] = min(sweep.axes[other].size, wanted)
+        wanted, inner = ceiling(wanted, least[other]), inner * least[other]
+        other = next_fastest(sweep, stream, other)
+    return min(inner, most)
+
+
 cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
     """Return the elements in a block."""
     cdef Py_ssize_t element = element_bytes(sweep.format)
-    cdef int buffers = sweep.inputs + sweep.instruction_count, other = transposed_axis(sweep), index
+    cdef int buffers = sweep.inputs + sweep.instruction_count, index
+    cdef int transposed = transposed_stream(sweep)
     cdef Py_ssize_t room = min(max(STACK_BYTES // buffers, 1024), LONGEST_SWEPT_BYTES) // element
-    cdef Py_ssize_t elements = 1, reserved = 1, inner = 1, size, block, most
-    if other:
-        # A few whole lines along that axis, and if they fit in L2 the whole of the inner ones.
-        most = min(4 * PANEL_BYTES // buffers, PANEL_BYTES) // element
-        reserved = min(sweep.axes[other].size, 2 * CACHE_LINE // element)
-        for index in range(other):
-            inner = min(inner * min(sweep.axes[index].size, most), most)
-        if most // inner >= CACHE_LINE // element:
-            reserved = min(reserved, most // inner & -(CACHE_LINE // element))
-        room = max(room, min(inner * reserved, most))
-    room //= reserved
+    cdef Py_ssize_t most = min(4 * PANEL_BYTES // buffers, PANEL_BYTES) // element
+    cdef Py_ssize_t elements = 1, size, block
+    cdef Py_ssize_t least[MOST_AXES]
     for index in range(sweep.rank):
-        if index == other:
-            room *= reserved
+        least[index] = 1
+    if transposed >= 0:
+        room = max(room, reserve_lines(least, sweep, transposed, most))
+    for index in range(sweep.rank):
+        room = max(room // least[index], 1)
+    for index in range(sweep.rank):
+        room *= least[index]
         block = size = sweep.axes[index].size
         if size > room:
             block = ceiling(size, ceiling(size, room))
-            if index == other and index:
-                block = min(max(room // reserved, 1) * reserved, size)
+            if least[index] > 1:
+                block = room
             elif block > 32:
                 block = min(ceiling(block, 16) * 16, size)  # whole vectors
         room = max(room // block, 1)
-        if index == 0 and not other and broadcasts_along_rows(sweep) and (
+        if index == 0 and transposed < 0 and broadcasts_along_rows(sweep) and (
             block * element >= LONG_ROW_BYTES
         ):
             room = 1  # one value for a whole block needs no copy
@@ -98,7 +120,7 @@ cdef void order_axes_like(Sweep* sweep, int stream) noexcept nogil:
 cdef void order_axes(Sweep* sweep) noexcept nogil:
     """Where arrays disagree, take the order of the one that leaves the fewest to be copied."""
     cdef int best = -1, fewest = 0, copied, leader, stream
-    for leader in range(sweep.stream_count if transposed_axis(sweep) else 0):
+    for leader in range(sweep.stream_count if transposed_stream(sweep) >= 0 else 0):
         if moves_on_every_axis(sweep, leader):
             order_axes_like(sweep, leader)
             choose_blocks(sweep)

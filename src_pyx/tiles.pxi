@@ -9,12 +9,20 @@ from cython cimport unlikely
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
     SHRINK, VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_narrow, load_narrow_first,
-    load_some, load_splat, prefetch, real, splat, store, swap_groups, times, vec, zip_groups,
+    load_some, load_splat, prefetch, real, settle, splat, store, swap_groups, times, vec,
+    zip_groups,
 )
 
 cdef enum:
     MOST_SUMS = 32
     ANY_TAIL = -1  # the last vector is partial, and call.tail has its size
+
+# The copies of a kernel's loop.
+cdef enum Loop:
+    ANY_STRIDES
+    DENSE_C    # its rows follow each other, and are ragged
+    A_ALONG_K  # for long sums, with a contiguous in this direction
+    A_ALONG_M
 
 # What a partial vector's loads need to know.
 cdef struct Tail:
@@ -66,8 +74,9 @@ cdef inline void store_first(
 
 
 cdef inline void add_terms(
-    vec* sums, const char* a, Py_ssize_t a_row, const char* b, Py_ssize_t b_column, Tail last,
-    int kernel, int rows, int columns, int parts, int tail, bint starts,
+    vec* sums, const char* a, Py_ssize_t a_row, Py_ssize_t along, const char* b,
+    Py_ssize_t b_column, Tail last, int kernel, int rows, int columns, int parts, int tail,
+    bint starts,
 ) noexcept nogil:
     """Add one term to each sum. The first term starts it: on Zen, zeroing costs a fifth more."""
     cdef int element = parts * sizeof(real), lanes = VECTOR_BYTES // element
@@ -91,7 +100,7 @@ cdef inline void add_terms(
         if kernel > GATHER and parts == 2:
             right[columns + j] = swap_groups(right[j], sizeof(real))
     for i in range(rows):
-        row = next_line(&a, a_row, i)
+        row = next_line(&a, a_row, i) + along
         for part in range(parts):
             if kernel <= GATHER:
                 left = load_splat(row + part * sizeof(real), sizeof(real))
@@ -114,7 +123,7 @@ cdef inline void sum_terms(
     cdef Py_ssize_t a_row = call.a_row, a_k = call.a_k, b_k = call.b_k
     cdef Py_ssize_t b_column = VECTOR_BYTES // SHRINK if kernel == TILE else call.b_column
     cdef Py_ssize_t left = call.k - 1, runs = call.k2
-    add_terms(sums, a, a_row, b, b_column, last, kernel, rows, columns, parts, tail, True)
+    add_terms(sums, a, a_row, 0, b, b_column, last, kernel, rows, columns, parts, tail, True)
     # Written so that the compiler makes the loop over k a straight run with one branch.
     if left == 0:
         runs -= 1
@@ -127,10 +136,48 @@ cdef inline void sum_terms(
         while True:
             a += a_k
             b += b_k
-            add_terms(sums, a, a_row, b, b_column, last, kernel, rows, columns, parts, tail, False)
+            add_terms(
+                sums, a, a_row, 0, b, b_column, last, kernel, rows, columns, parts, tail, False
+            )
             left -= 1
             if left == 0:
                 break
+        runs -= 1
+        if runs == 0:
+            return
+        left = call.k
+        a += call.a_k2 - left * a_k
+        b += call.b_k2 - left * b_k
+
+
+cdef inline void sum_in_threes(
+    vec* sums, const TileCall* call, const char* a, const char* b, Tail last,
+    int rows, int columns, int parts, int tail, Loop loop,
+) noexcept nogil:
+    """Three terms share their updates of addresses, which counts on a core with two threads."""
+    cdef Py_ssize_t element = parts * sizeof(real), b_k = call.b_k, width = VECTOR_BYTES // SHRINK
+    cdef Py_ssize_t a_row = element if loop == A_ALONG_M else call.a_row
+    cdef Py_ssize_t a_k = element if loop == A_ALONG_K else call.a_k
+    cdef Py_ssize_t left = call.k - 1, runs = call.k2
+    cdef int i, j
+    add_terms(sums, a, a_row, 0, b, width, last, TILE, rows, columns, parts, tail, True)
+    a += a_k
+    b += b_k
+    while True:
+        while left >= 3:
+            for i in range(3):
+                add_terms(
+                    sums, a, a_row, i * a_k, b + i * b_k, width, last,
+                    TILE, rows, columns, parts, tail, False,
+                )
+                for j in range(rows * columns * parts):
+                    settle(sums[j])
+            a, b = advance(a, 3 * a_k), advance(b, 3 * b_k)
+            left -= 3
+        while left:
+            add_terms(sums, a, a_row, 0, b, width, last, TILE, rows, columns, parts, tail, False)
+            a, b = advance(a, a_k), advance(b, b_k)
+            left -= 1
         runs -= 1
         if runs == 0:
             return
@@ -148,7 +195,7 @@ cdef inline void sum_dots(
     cdef Py_ssize_t whole = call.k * <Py_ssize_t>(parts * sizeof(real)) & -VECTOR_BYTES
     cdef int count = rows * columns * parts, ways = 4 // count if count <= 2 else 1, i
     if call.k2 == 1 and whole == (0 if tail else VECTOR_BYTES):
-        add_terms(sums, a, a_row, b, b_column, last, DOT, rows, columns, parts, tail, True)
+        add_terms(sums, a, a_row, 0, b, b_column, last, DOT, rows, columns, parts, tail, True)
         return
     for i in range(count * ways):
         sums[i] = splat(0)
@@ -157,19 +204,19 @@ cdef inline void sum_dots(
         while ways > 1 and done + ways * VECTOR_BYTES <= whole:
             for i in range(ways):
                 add_terms(
-                    sums + i * count, a + done, a_row, b + done // SHRINK, b_column, last,
+                    sums + i * count, a + done, a_row, 0, b + done // SHRINK, b_column, last,
                     DOT, rows, columns, parts, 0, False,
                 )
                 done += VECTOR_BYTES
         while done < whole:
             add_terms(
-                sums, a + done, a_row, b + done // SHRINK, b_column, last,
+                sums, a + done, a_row, 0, b + done // SHRINK, b_column, last,
                 DOT, rows, columns, parts, 0, False,
             )
             done += VECTOR_BYTES
         if tail:
             add_terms(
-                sums, a + done, a_row, b + done // SHRINK, b_column, last,
+                sums, a + done, a_row, 0, b + done // SHRINK, b_column, last,
                 DOT, rows, columns, parts, tail, False,
             )
         a += call.a_k2
@@ -267,25 +314,31 @@ cdef inline void write_dots(
 
 
 cdef inline void prefetch_next_lines(Prefetch* ahead) noexcept nogil:
-    cdef Py_ssize_t line = ahead.done
+    cdef const char* lines[3]
+    cdef Py_ssize_t left = ahead.lines
     cdef int side
-    ahead.done += ahead.lines
+    for side in range(3):
+        lines[side] = ahead.starts[side] + ahead.tiles * ahead.nexts[side]
+    ahead.tiles += 1
     while True:
         for side in range(3):
-            prefetch(ahead.starts[side] + line * ahead.steps[side])
-        line += 1
-        if line == ahead.done:
+            prefetch(lines[side])
+        left -= 1
+        if left == 0:
             return
+        for side in range(3):
+            lines[side] = advance(lines[side], ahead.steps[side])
 
 
 cdef inline void walk_tiles(
     const TileCall* call, Prefetch* ahead, const char* a, const char* b, char* c, Py_ssize_t tiles,
-    int kernel, int rows, int columns, int parts, int tail, bint dense,
+    int kernel, int rows, int columns, int parts, int tail, Loop loop,
 ) noexcept nogil:
     cdef vec sums[MOST_SUMS]
     cdef vec values[MOST_SUMS]  # apart, so that the branches of writing cannot spill the sums
     cdef Mask mask = first(call.tail if tail == ANY_TAIL else tail)
     cdef Tail last
+    cdef const char* base
     cdef int j
     last.mask, last.lanes = mask, call.tail // sizeof(real)
     while True:
@@ -293,6 +346,11 @@ cdef inline void walk_tiles(
             prefetch_next_lines(ahead)
         if kernel == DOT:
             sum_dots(sums, call, a, b, last, rows, columns, parts, tail)
+        elif loop >= A_ALONG_K:
+            base = c + columns * VECTOR_BYTES - 1
+            for j in range(rows):
+                prefetch(next_line(&base, call.c_row, j))
+            sum_in_threes(sums, call, a, b, last, rows, columns, parts, tail, loop)
         else:
             sum_terms(sums, call, a, b, last, kernel, rows, columns, parts, tail)
         join_parts(values, sums, kernel, rows * columns, parts, call.conjugation)
@@ -303,7 +361,7 @@ cdef inline void walk_tiles(
                     c + j * call.c_column,
                 )
         else:
-            write_tile(values, call, c, mask, kernel, rows, columns, tail, dense)
+            write_tile(values, call, c, mask, kernel, rows, columns, tail, loop == DENSE_C)
         a += call.a_next
         b += call.b_next
         c += call.c_next
@@ -331,9 +389,17 @@ cdef inline void multiply_tiles(
         plain.c_row = (columns - 1) * VECTOR_BYTES + tail
         is_plain = is_plain and call.c_row == plain.c_row
 
-    if not is_plain or SHRINK > 1:
-        walk_tiles(call, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, False)
+    cdef Prefetch* ahead = call.ahead
+    cdef bint is_deep = kernel == TILE and rows * columns * parts >= 8 and call.is_deep
+    if is_deep and call.a_k == element:
+        walk_tiles(call, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, A_ALONG_K)
+    elif is_deep and call.a_row == element:
+        walk_tiles(call, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, A_ALONG_M)
+    elif not is_plain or SHRINK > 1:
+        walk_tiles(call, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, ANY_STRIDES)
     elif kernel == DOT and tail and VECTOR_BYTES == 32 and call.tail == 16:
-        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, 16, False)
+        walk_tiles(&plain, ahead, a, b, c, tiles, kernel, rows, columns, parts, 16, ANY_STRIDES)
+    elif ragged:
+        walk_tiles(&plain, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, DENSE_C)
     else:
-        walk_tiles(&plain, call.ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, ragged)
+        walk_tiles(&plain, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, ANY_STRIDES)

@@ -20,7 +20,7 @@ cdef struct Tiling:
     int element_bytes, vector_bytes, column_shift
     bint joins_pairs          # the second pair continues the sums of the first, in registers
     int operands[3]           # by side
-    Py_ssize_t next_block[3]  # by side, from one block to the next in the array
+    bint leads_a              # it prefetches a's next rows, rather than its next block
     const TileKernel* kernels  # [rows][columns][tail / 4]
 
 
@@ -31,11 +31,7 @@ cdef void plan_tiling(
 
 cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts) noexcept nogil
 
-cdef void plan_prefetch(
-    Tiling* tiling, const Contraction* contraction, const Route* route, int next_axis
-) noexcept nogil
-
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    char** blocks, char** unpacked,
+    char** blocks, char** following,
 ) noexcept nogil

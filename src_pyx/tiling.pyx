@@ -3,10 +3,10 @@
 from libc.string cimport memcmp, memset
 
 from .blocking cimport shares_b, tile_extent
-from .contraction cimport A, B, BATCH, K, K2, M, N, ceiling
+from .contraction cimport A, B, BATCH, K, K2, M, N
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS
-from .tuning cimport CACHE_LINE, MOST_PREFETCHED_LINES, TERMS_IN_REGISTER
+from .tuning cimport TERMS_IN_REGISTER, TERMS_TO_UNROLL
 
 
 cdef void plan_tiling(
@@ -56,6 +56,7 @@ cdef void plan_tiling(
     call.a_next = tiling.loops[0].a * tiling.loops[0].tile
     call.b_next = tiling.loops[0].b * tiling.loops[0].tile
     call.c_next = tiling.loops[0].c * tiling.loops[0].tile
+    call.is_deep = route.extents[K] >= TERMS_TO_UNROLL
     call.conjugation = (
         contraction.operands[2 * pair + 1].conjugated
         + 2 * contraction.operands[2 * pair + 2].conjugated
@@ -74,46 +75,6 @@ cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts)
     )
 
 
-cdef Py_ssize_t dense_bytes(
-    const Contraction* contraction, const Route* route, int operand
-) noexcept nogil:
-    """The memory that an operand's block lies in, or 0 if much of that is not the block."""
-    cdef Py_ssize_t used = element_bytes(contraction.operands[operand].format), span = used, stride
-    cdef int index
-    for index in range(contraction.rank):
-        stride = contraction.axes[index].strides[operand]
-        if stride < 0:
-            return 0
-        if stride:
-            used *= route.blocks[index]
-            span += stride * (route.blocks[index] - 1)
-    return span if span <= 2 * used else 0
-
-
-cdef void plan_prefetch(
-    Tiling* tiling, const Contraction* contraction, const Route* route, int next_axis
-) noexcept nogil:
-    """Spread the reading of the block after this one, along `next_axis`, over the tiles."""
-    cdef Prefetch* ahead = &tiling.ahead
-    cdef Py_ssize_t tiles = 1, longest = 0
-    cdef int side, operand
-    for side in range(3):
-        tiles *= ceiling(route.extents[tiling.loops[side].dimension], tiling.loops[side].tile)
-        operand = tiling.operands[side]
-        tiling.next_block[side] = (
-            contraction.axes[next_axis].strides[operand] * route.blocks[next_axis]
-        )
-        if tiling.next_block[side]:
-            ahead.steps[side] = dense_bytes(contraction, route, operand)
-            longest = max(longest, ahead.steps[side])
-    # The hardware fills in a few skipped lines, and follows long runs by itself.
-    ahead.lines = ceiling(longest, tiles * (CACHE_LINE + CACHE_LINE // 4))
-    for side in range(3):
-        ahead.steps[side] //= tiles * ahead.lines
-    if longest == 0 or ahead.lines > MOST_PREFETCHED_LINES:
-        ahead.lines = 0
-
-
 cdef inline void run_tiles(
     const Tiling* tiling, TileCall* call, const Py_ssize_t* sizes,
     const char* a, const char* b, char* c, Py_ssize_t count,
@@ -128,9 +89,9 @@ cdef inline void run_tiles(
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    char** blocks, char** unpacked,
+    char** blocks, char** following,
 ) noexcept nogil:
-    """By operand, `blocks` is where the kernel finds each block, and `unpacked` its array."""
+    """By operand, `blocks` is where the kernel finds each block, and `following` the next one."""
     cdef const char* a = blocks[tiling.operands[A]]
     cdef const char* b = blocks[tiling.operands[B]]
     cdef char* c = blocks[0]
@@ -147,7 +108,7 @@ cdef void multiply_with_tiles(
         ahead = tiling.ahead
         call.ahead = &ahead
         for side in range(3):
-            ahead.starts[side] = unpacked[tiling.operands[side]] + tiling.next_block[side]
+            ahead.starts[side] = following[tiling.operands[side]]
 
     cdef const TileLoop* inner = &tiling.loops[0]
     cdef const TileLoop* middle = inner + 1
@@ -164,6 +125,11 @@ cdef void multiply_with_tiles(
             in_a = i * outer.a + j * middle.a
             in_b = i * outer.b + j * middle.b
             in_c = i * outer.c + j * middle.c
+            if tiling.leads_a and call.ahead != NULL:
+                ahead.starts[A] = following[tiling.operands[A]]
+                if j + middle.tile < extents[middle.dimension]:
+                    ahead.starts[A] = a + in_a + middle.tile * middle.a
+                ahead.starts[A] -= ahead.tiles * ahead.nexts[A]
             if count:
                 sizes[0] = inner.tile
                 run_tiles(tiling, &call, sizes, a + in_a, b + in_b, c + in_c, count)

@@ -5,6 +5,10 @@ cdef enum:
     CACHE_LINE = 64
     CACHED_BYTES = 24 * 1024 * 1024  # a larger call reads from memory, and prefetches
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
+    TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
+    TERMS_TO_UNROLL = 16
+    TERMS_ACROSS_LINES = 64       # in a block, if each takes another line of a: those stay in L1
+    LEAST_PANELS_BYTES = 16 * 1024  # of a block of b that is packed tile by tile
     STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
@@ -27,6 +31,7 @@ cdef enum:
 
     # Accuracy: the longest run of additions at each level of a sum
     TERMS_IN_REGISTER = 256
+    TERMS_IN_ONE_BLOCK = 512      # if that is the whole sum
     TERMS_IN_DOT_GEMV = 4096
     BLOCKS_IN_SINGLE = 64
     BLOCKS_IN_DOUBLE = 1024

@@ -104,6 +104,13 @@ PB_INLINE pb_vec pb_keep(pb_vec value) {
     return value;
 }
 
+/* Has a value computed here. The compiler would put off an unrolled loop's sums, and spill. */
+PB_INLINE void pb_settle(pb_vec value) {
+#if defined(PB_AVX2) || defined(PB_AVX512)
+    __asm__ volatile("" : : "v"(value));
+#endif
+}
+
 /* Hides where a pointer came from, or the compiler keeps an offset for each row and spills them. */
 PB_INLINE char *pb_advance(const char *pointer, ptrdiff_t bytes) {
     pointer += bytes;

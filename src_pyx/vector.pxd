@@ -19,6 +19,7 @@ cdef extern from "vector.h" nogil:
     vec splat "pb_splat"(real value)
     vec load_splat "pb_load_splat"(const char* source, int size)
     vec keep "pb_keep"(vec value)
+    void settle "pb_settle"(vec value)
     vec load "pb_load"(const char* source)
     void prefetch "pb_prefetch"(const char* address)
     char* advance "pb_advance"(const char* pointer, Py_ssize_t size)

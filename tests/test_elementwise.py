@@ -121,6 +121,35 @@ def test_loops_stay_inside_their_arrays(instruction_set, dtype):
             check_product_rule(x, y, dout, x.shape, y_shape, results)
 
 
+@pytest.mark.parametrize("functors", [("multiply", "tanh"), ("add", "gelu"), ("divide", "exp")])
+@pytest.mark.parametrize("shapes", [LARGE[i] for i in (0, 3, 6, 8, 9, 11)], ids=str)
+def test_the_unary_of_a_broadcast_operand(threads, functors, shapes):
+    """It has steps of its own. With whole operands, one step gives the terms of each sum."""
+    whole = np.broadcast_shapes(*shapes)
+    x, y, dout, ddx, ddy = (random(s, seed=i) for i, s in enumerate([*shapes, whole, *shapes]))
+    expanded = [np.broadcast_to(a, whole).copy() for a in (x, y, dout, ddx, ddy)]
+
+    def check(results, terms):
+        for result, term in zip(results, terms, strict=True):
+            padded = (1,) * (len(whole) - np.ndim(result)) + np.shape(result)
+            value, size = (sum_to(t, padded).reshape(np.shape(result)) for t in (term, abs(term)))
+            assert_allclose(result, value, rtol=0, atol=1e-13 * max(1, np.max(size)))
+
+    result, intermediate = pb.fused_elemwise_activation(x, y, functors, save_intermediate=True)
+    check([result], [pb.fused_elemwise_activation(*expanded[:2], functors)])
+    grad = partial(pb.fused_elemwise_activation_grad, functors=functors, needs=(True,) * 3)
+    for saved in ({}, {"result": result, "intermediate": intermediate}):
+        check(grad(x, y, dout, **saved), grad(*expanded[:3]))
+    double = partial(pb.fused_elemwise_activation_double_grad, functors=functors)
+    check(double(x, y, dout, ddx, ddy), double(*expanded))
+    check(double(x, y, dout, None, ddy), double(*expanded[:3], None, expanded[4]))
+    if x.shape == whole:
+        assert "copies: none" in str(
+            pb.explain(pb.fused_elemwise_activation, x, y, functors, out=x)
+        )
+        assert_array_equal(pb.fused_elemwise_activation(x, y, functors, out=x), result)
+
+
 def test_out_may_overlap_an_operand(threads):
     x, y = random((300, 701)), random(701, seed=1)
     for view in (lambda a: a, lambda a: a[::-1], lambda a: a.reshape(701, 300).T):

@@ -108,6 +108,13 @@ def test_floats_serve_only_where_they_are_exact(threads, code):
         assert_array_equal(pb.matmul(x, y), x.astype(dtype) @ y.astype(dtype), strict=True)
 
 
+@pytest.mark.parametrize("length", [2**21, 2**21 + 2**20 + 1])
+def test_the_longest_sums_of_16_bits(length):
+    """Up to the first length a float64 holds any such sum."""
+    values = np.full(length, 65535, "u2")
+    assert pb.matmul(values, values) == length * 65535**2
+
+
 def test_known_hard_values():
     assert pb.matmul([[2**53 + 1, 1]], [[1], [2]]).item() == 2**53 + 3
     for value, count, total in ((127, 1041, 16790289), (-128, 64, 1048576)):

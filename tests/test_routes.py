@@ -47,6 +47,19 @@ def test_each_tile_shape_stays_inside_its_operands(instruction_set, prefer, name
 
 
 @every_dtype
+@pytest.mark.parametrize("packs", ["", "b", "abc"])
+def test_long_sums_in_panels_stay_inside_their_operands(instruction_set, prefer, packs, dtype):
+    prefer("tile", packs, mirrored=False)
+    sizes = itertools.product([37, 48], [48, 77, 150], [16, 17, 18, 131, 300], [(0, 1), (1, 0)])
+    for count, (m, n, k, order) in enumerate(sizes):
+        x = at_page_edge(random((m, k), dtype, count), order, at_end=True)
+        y = at_page_edge(random((k, n), dtype), order if packs and count % 3 else (0, 1), True)
+        assert_close(pb.matmul(x, y), *expected(0, [x, y])[0])
+    for few in (2, 4, 8):  # a panel then spans several matrices
+        check(0, [random((50, 90), dtype), random((41, 90, few), dtype)])
+
+
+@every_dtype
 def test_packing_stays_inside_its_operands(instruction_set, prefer, dtype):
     prefer("tile", "abc", mirrored=False)
     orders = itertools.cycle(itertools.permutations(range(3)))
