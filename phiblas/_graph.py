@@ -6,7 +6,7 @@ from ._formulas import BINARIES, FORMULAS, FROM_VALUE, HIGHEST_ORDER
 from ._program import Contract, MapReduce, Node, Step, View, keep_outputs
 
 Value = int | None  # a register, or None for zero
-# They mark where a value is broadcast, or summed back, for _stages.py. Each is the other's gradient.
+# Where a value is broadcast, or summed back, for _stages.py. Each is the other's gradient.
 SPREAD, SUM = "spread", "sum"
 CROSSINGS = {SPREAD: SUM, SUM: SPREAD}
 
