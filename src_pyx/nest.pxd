@@ -1,5 +1,7 @@
+from libc.string cimport memset
+
 from .blas cimport BlasMatrix
-from .contraction cimport MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
+from .contraction cimport A, B, MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
 from .layout cimport Layout
 from .tiling cimport Tiling
 from .totals cimport Scalar
@@ -48,12 +50,30 @@ cdef inline Span part_of(Py_ssize_t total, Py_ssize_t part, Py_ssize_t parts) no
     return Span(each * part + before, each + after - before)
 
 
+# One of the even slices of the blocks that `owner` has, run by `thread`.
+cdef struct Slice:
+    int owner, thread
+    Py_ssize_t index, count
+
+
+cdef inline Span steps_in(Slice slice, Py_ssize_t results, Py_ssize_t terms) noexcept nogil:
+    """If there are enough results, a slice takes whole sums."""
+    if results < slice.count:
+        return part_of(results * terms, slice.index, slice.count)
+    cdef Span own = part_of(results, slice.index, slice.count)
+    return Span(own.start * terms, own.length * terms)
+
+
 cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
     """The doubles in one block's totals."""
     return nest.layouts[0].buffer_bytes // nest.contraction.format.part_bytes
 
 
-cdef void run_slice(
-    const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
-) noexcept nogil
+cdef inline void empty_buffers(const Nest* nest, char* scratch) noexcept nogil:
+    if nest.route.packs[A] or nest.route.packs[B]:
+        memset(scratch + nest.held, 0, MOST_OPERANDS * sizeof(Py_ssize_t))
+
+
+cdef Py_ssize_t free_slices(const Nest* nest) noexcept nogil
+cdef void run_slice(const Nest* nest, const Job* job, Slice slice) noexcept nogil
 cdef void join_split_sums(const Nest* nest, const Job* job) noexcept nogil

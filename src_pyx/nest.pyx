@@ -1,10 +1,11 @@
 """Runs one contraction block by block: pack, multiply, and write back."""
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memset
 
 from .blas cimport multiply_with_blas
 from .contraction cimport (
-    A, B, BUFFERED, DIMENSIONS, DIRECT, WIDE, Axis, operand_count, side_of, spans,
+    BUFFERED, DIMENSIONS, DIRECT, WIDE, Axis, operand_count, side_of, spans,
 )
 from .conversion cimport Format, wide_format
 from .copying cimport Box, copy_box
@@ -219,26 +220,36 @@ cdef void run_wide_block(
         write_totals(nest, job, block, totals, scratch)
 
 
-cdef void run_slice(
-    const Nest* nest, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
-) noexcept nogil:
-    """Run one of the even slices of a thread's blocks. Its slices must run in order."""
+cdef Span results_of(const Nest* nest, int thread) noexcept nogil:
+    cdef Py_ssize_t start = first_result_of(nest, thread)
+    return Span(start, first_result_of(nest, thread + 1) - start)
+
+
+cdef Py_ssize_t free_slices(const Nest* nest) noexcept nogil:
+    """The most slices for each thread at which any thread may run any, in any order."""
+    if nest.splits_sum or nest.sum_blocks == 1:
+        return 0 if nest.splits_sum else PY_SSIZE_T_MAX
+    cdef Py_ssize_t fewest = nest.result_blocks
+    cdef int thread
+    for thread in range(nest.threads):
+        fewest = min(fewest, results_of(nest, thread).length)
+    return fewest
+
+
+cdef void run_slice(const Nest* nest, const Job* job, Slice slice) noexcept nogil:
     cdef Span results = Span(0, nest.result_blocks), terms = Span(0, nest.sum_blocks)
     if nest.splits_sum:
-        terms = part_of(nest.sum_blocks, thread, nest.threads)
+        terms = part_of(nest.sum_blocks, slice.owner, nest.threads)
     elif nest.threads > 1:
-        results.start = first_result_of(nest, thread)
-        results.length = first_result_of(nest, thread + 1) - results.start
-    cdef Span steps = part_of(results.length * terms.length, index, slices)
-    cdef char* scratch = job.scratch + thread * job.scratch_per_thread
+        results = results_of(nest, slice.owner)
+    cdef Span steps = steps_in(slice, results.length, terms.length)
+    cdef char* scratch = job.scratch + slice.thread * job.scratch_per_thread
     cdef const Route* route = &nest.route
     cdef double beta = job.beta.real if nest.contraction.accumulates else 0
     cdef Py_ssize_t step, result, term
     cdef bint last
     cdef Block block, following
     block.following = following.data
-    if index == 0 and (route.packs[A] or route.packs[B]):
-        memset(scratch + nest.held, 0, MOST_OPERANDS * sizeof(Py_ssize_t))
 
     for step in range(steps.start, steps.start + steps.length):
         result = results.start + (step // terms.length if terms.length > 1 else step)

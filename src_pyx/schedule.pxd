@@ -11,6 +11,8 @@ cdef struct Schedule:
     double cycles
     Py_ssize_t slices_per_wave
     Py_ssize_t scratch_per_thread
+    unsigned int free_steps  # a bit for each step, nests first, whose slices any thread may take
+    Py_ssize_t claims        # an offset in a thread's scratch memory
 
 
 cdef void plan_schedule(

@@ -25,17 +25,17 @@ from .scratch cimport Scratch, borrow, give_back
 from .sequence cimport Sequence
 from .slots cimport dense_layout, window_in
 from .steps cimport Runner, Steps, start_job
-from .team cimport Team, form_team, run_waves
+from .team cimport Team, atomic_add, form_team, run_waves
 from .threads cimport get_num_threads
-from .tuning cimport BLOCKS_IN_SINGLE, CACHE_LINE, CYCLES_PER_WAVE, LONGEST_TOTALS_BYTES
-
-cdef extern from *:
-    Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t step) nogil
+from .tuning cimport (
+    BLOCKS_IN_SINGLE, CACHE_LINE, CYCLES_PER_WAVE, LONGEST_TOTALS_BYTES, SHARED_TOTALS_BYTES,
+    SHARES_PER_THREAD,
+)
 
 cdef enum:
     MOST_SHAPES = 8  # of slices: at most three axes are cut into blocks longer than 1
 
-cdef object THREAD = -2 ** 62  # a label that no program has
+cdef object SHARE = -2 ** 62  # a label that no program has
 
 
 cdef struct Cut:
@@ -70,14 +70,15 @@ cdef class Slices(Runner):
     cdef int cut_count
     cdef Py_ssize_t count, slot_count
     cdef Py_ssize_t[:, ::1] moves   # a slot, a cut, and the bytes from one block to the next
-    cdef Py_ssize_t[:, ::1] totals  # a slot, and where a thread keeps its own sum for it
+    cdef Py_ssize_t[:, ::1] totals  # a slot, and where a share keeps its own sum for it
     cdef list sequences             # by the slice's shape
     cdef void* shapes[MOST_SHAPES]  # the same, for threads that lack the GIL
     cdef list starting, finishing
     cdef Team team
     cdef bint alone
-    # A thread's scratch memory holds its addresses, its totals, and then what a sequence needs.
-    cdef Py_ssize_t totals_start, totals_stop, bytes_per_thread
+    cdef Py_ssize_t shares  # of each wave's slices: a thread takes one at a time
+    # Scratch memory holds each share's totals; then each thread's addresses and sequence.
+    cdef Py_ssize_t totals_bytes, addresses_bytes, bytes_per_thread
 
     def __init__(
         self, steps, dtype, list layouts, dict blocks, dict local, dict windows, alpha, beta
@@ -146,7 +147,6 @@ cdef class Slices(Runner):
         wide = promote(dtype, FLOAT64) if is_floating(dtype) else dtype
         is_long = self.count > BLOCKS_IN_SINGLE * get_num_threads()
         totalled, totals = [], []
-        self.totals_stop = self.totals_start = padded(self.slot_count * sizeof(char*))
         for out in summed:
             if not has_room_for_totals(out, dtype):
                 inner[out.slot] = inner[out.slot]._replace(accumulates=True)
@@ -154,44 +154,51 @@ cdef class Slices(Runner):
             kept = wide if is_long and has_room_for_totals(out, wide) else dtype
             inner[out.slot] = dense_layout(kept, out.shape, True)
             totalled.append(out)
-            totals.append((out.slot, self.totals_stop))
-            self.totals_stop += padded(prod(out.shape) * kept.itemsize)
+            totals.append((out.slot, self.totals_bytes))
+            self.totals_bytes += padded(prod(out.shape) * kept.itemsize)
         self.totals = table(totals, 2)
         return totalled
 
     cdef int share_out(self) except -1:
         cdef Sequence sequence
         cdef int index
-        self.team.threads, self.bytes_per_thread = 1, self.totals_stop
+        self.team.threads = self.shares = 1
+        self.bytes_per_thread = self.addresses_bytes = padded(self.slot_count * sizeof(char*))
         if not self.alone:
             return 0
         form_team(&self.team, (<Sequence>self.sequences[0]).cycles * self.count, self.count)
         self.team.waves = min(self.team.waves, ceiling(self.count, self.team.threads))
+        self.shares = ceiling(self.count, self.team.waves)
+        if self.totals_bytes:
+            is_cheap = self.team.threads > 1 and self.totals_bytes <= SHARED_TOTALS_BYTES
+            most = self.team.threads * (SHARES_PER_THREAD if is_cheap else 1)
+            self.shares = min(self.shares, most)
         for index, sequence in enumerate(self.sequences):
             self.shapes[index] = <void*>sequence
             self.team.uses_blas |= sequence.uses_blas
             self.bytes_per_thread = max(
-                self.bytes_per_thread, self.totals_stop + padded(sequence.bytes_alone)
+                self.bytes_per_thread, self.addresses_bytes + padded(sequence.bytes_alone)
             )
         return 0
 
     cdef Steps plan_finish(self, out, list inner, list layouts, beta):
-        """Adds up the threads' totals, in slot 0, into the result, in slot 1."""
+        """Adds up the shares' totals, in slot 0, into the result, in slot 1."""
         layout = inner[out.slot]
-        totals = View(0, (self.team.threads, *out.shape), (THREAD, *out.labels), False, False)
+        totals = View(0, (self.shares, *out.shape), (SHARE, *out.labels), False, False)
         step = MapReduce((totals,), (), ((out._replace(slot=1), 0),))
-        layout = layout._replace(strides=(self.bytes_per_thread, *layout.strides))
+        layout = layout._replace(strides=(self.totals_bytes, *layout.strides))
         return Steps([step], layout.dtype, [layout, layouts[out.slot]], 1, beta)
 
-    cdef int locate(self, char** given, char* scratch, Py_ssize_t number) noexcept nogil:
-        """Write a slice's addresses at the start of `scratch`; return the number of its shape."""
-        cdef char** data = <char**>scratch
+    cdef int locate(
+        self, char** given, char** data, char* totals, Py_ssize_t number
+    ) noexcept nogil:
+        """Write a slice's addresses to `data`; return the number of its shape."""
         cdef Py_ssize_t positions[MOST_AXES]
         cdef Py_ssize_t i
         cdef int shape = 0
         memcpy(data, given, self.slot_count * sizeof(char*))
         for i in range(self.totals.shape[0]):
-            data[self.totals[i, 0]] = scratch + self.totals[i, 1]
+            data[self.totals[i, 0]] = totals + self.totals[i, 1]
         for i in range(self.cut_count):
             positions[i] = number % self.cuts[i].count
             number //= self.cuts[i].count
@@ -201,32 +208,37 @@ cdef class Slices(Runner):
             data[self.moves[i, 0]] += positions[self.moves[i, 1]] * self.moves[i, 2]
         return shape
 
-    cdef void run_share(self, Round* round, int thread, Py_ssize_t wave) noexcept nogil:
-        """Threads take the next free slice, unless sums must add up in a fixed order."""
-        cdef char* scratch = round.scratch + thread * self.bytes_per_thread
-        cdef Span whole = part_of(self.count, wave, self.team.waves)
-        cdef Span own = part_of(whole.length, thread, self.team.threads)
-        cdef Py_ssize_t number = whole.start + own.start, stop = number + own.length
-        cdef bint claims = self.totals.shape[0] == 0
+    cdef char* scratch_of(self, char* scratch, int thread) noexcept nogil:
+        return scratch + self.shares * self.totals_bytes + thread * self.bytes_per_thread
+
+    cdef void run_shares(self, Round* round, int thread, Py_ssize_t wave) noexcept nogil:
+        """Each share has its own totals, so it does not matter which thread takes it."""
+        cdef char* scratch = self.scratch_of(round.scratch, thread)
+        cdef char* totals
+        cdef Span whole = part_of(self.count, wave, self.team.waves), own
+        cdef Py_ssize_t share, number
         cdef Job job = round.job
         cdef int shape
         job.data = <char**>scratch
-        if wave == 0:
-            memset(scratch + self.totals_start, 0, self.totals_stop - self.totals_start)
-        if claims:
-            stop = whole.start + whole.length
         while True:
-            if claims:
-                # Each thread has also drawn one number past the end of each earlier wave.
-                number = atomic_add(&round.claimed, 1) - wave * self.team.threads
-            if number >= stop:
+            # Each thread has also drawn one number past the end of each earlier wave.
+            share = atomic_add(&round.claimed, 1) - wave * (self.shares + self.team.threads)
+            if share >= self.shares:
                 return
-            shape = self.locate(round.job.data, scratch, number)
-            (<Sequence>self.shapes[shape]).run_on_thread(job, scratch + self.totals_stop)
-            number += 1
+            own = part_of(whole.length, share, self.shares)
+            totals = round.scratch + share * self.totals_bytes
+            if wave == 0:
+                memset(totals, 0, self.totals_bytes)
+            for number in range(whole.start + own.start, whole.start + own.start + own.length):
+                shape = self.locate(round.job.data, job.data, totals, number)
+                (<Sequence>self.shapes[shape]).run_on_thread(job, scratch + self.addresses_bytes)
+
+    cdef Py_ssize_t own_bytes(self) noexcept:
+        return self.shares * self.totals_bytes + self.team.threads * self.bytes_per_thread
 
     cdef int run(self, char** data, alpha, beta) except -1:
-        cdef Scratch scratch = borrow(self.bytes_per_thread * self.team.threads)
+        cdef Scratch scratch = borrow(self.own_bytes())
+        cdef char** addresses = <char**>self.scratch_of(scratch.data, 0)
         cdef bint overflowed = False
         cdef Round round
         cdef Py_ssize_t number
@@ -235,15 +247,15 @@ cdef class Slices(Runner):
             if self.alone:
                 round.slices, round.scratch, round.claimed = <void*>self, scratch.data, 0
                 start_job(&round.job, data, self.slot_count - 1, &overflowed, alpha, beta)
-                run_waves(&self.team, run_share, &round)
+                run_waves(&self.team, run_shares, &round)
             else:
-                memset(scratch.data + self.totals_start, 0, self.totals_stop - self.totals_start)
+                memset(scratch.data, 0, self.totals_bytes)
                 for steps in self.starting:
                     (<Steps>steps).run(data, 1, beta)
                 for number in range(self.count):
                     PyErr_CheckSignals()
-                    sequence = self.sequences[self.locate(data, scratch.data, number)]
-                    overflowed |= (<Sequence>sequence).run(<char**>scratch.data, alpha, beta)
+                    sequence = self.sequences[self.locate(data, addresses, scratch.data, number)]
+                    overflowed |= (<Sequence>sequence).run(addresses, alpha, beta)
             for number, steps in enumerate(self.finishing):
                 pair[0] = scratch.data + self.totals[number, 1]
                 pair[1] = data[self.totals[number, 0]]
@@ -259,8 +271,7 @@ cdef class Slices(Runner):
     @property
     def scratch_bytes(self):
         inner = self.finishing + ([] if self.alone else self.starting + self.sequences)
-        own = self.bytes_per_thread * self.team.threads
-        return own + max([0] + [runner.scratch_bytes for runner in inner])
+        return self.own_bytes() + max([0] + [runner.scratch_bytes for runner in inner])
 
     @property
     def steps(self):
@@ -273,5 +284,5 @@ cdef object table(list rows, int width):
     return np.array(rows, np.intp).reshape(len(rows), width)
 
 
-cdef void run_share(void* round, int thread, Py_ssize_t wave) noexcept nogil:
-    (<Slices>(<Round*>round).slices).run_share(<Round*>round, thread, wave)
+cdef void run_shares(void* round, int thread, Py_ssize_t wave) noexcept nogil:
+    (<Slices>(<Round*>round).slices).run_shares(<Round*>round, thread, wave)

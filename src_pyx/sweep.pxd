@@ -1,7 +1,7 @@
 from .contraction cimport MOST_ARRAYS, MOST_AXES, Axis, Operand
 from .conversion cimport Format
 from .kernel_set cimport FormulaKernel, KernelSet
-from .nest cimport Job
+from .nest cimport Job, Slice
 
 cdef enum:
     MOST_REGISTERS = 96
@@ -57,7 +57,6 @@ cdef struct Sweep:
     Py_ssize_t buffers, buffer_bytes  # in a thread's scratch memory: a buffer for each register
 
 
-cdef void run_sweep_slice(
-    const Sweep* sweep, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
-) noexcept nogil
+cdef Py_ssize_t free_sweep_slices(const Sweep* sweep) noexcept nogil
+cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexcept nogil
 cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil

@@ -1,12 +1,13 @@
 """Runs a map_reduce step: each formula in turn over a block that stays in L1, then the sums."""
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memset
 
 from .conversion cimport element_bytes, wide_format
 from .copying cimport Box, append_axis, copy_box
 from .isa cimport kernels_for
 from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, TileCall
-from .nest cimport Span, part_of
+from .nest cimport Span, part_of, steps_in
 from .totals cimport finish_totals
 
 
@@ -251,13 +252,19 @@ cdef inline void run_instruction(
         kernel(&call, size - vector, size)  # the last vector overlaps the one before
 
 
-cdef void run_sweep_slice(
-    const Sweep* sweep, const Job* job, int thread, Py_ssize_t index, Py_ssize_t slices
-) noexcept nogil:
-    """Run one of the even slices of a thread's blocks. Its slices must run in order."""
-    cdef Span outer = part_of(sweep.outer_blocks, thread, sweep.threads)
-    cdef Span steps = part_of(outer.length * sweep.sum_blocks, index, slices)
-    cdef char* scratch = job.scratch + thread * job.scratch_per_thread
+cdef Py_ssize_t free_sweep_slices(const Sweep* sweep) noexcept nogil:
+    """Like a nest's free_slices."""
+    cdef int i
+    for i in range(sweep.inputs, sweep.stream_count):
+        if sweep.streams[i].access == SHARED:
+            return 0
+    return PY_SSIZE_T_MAX if sweep.sum_blocks == 1 else sweep.outer_blocks // sweep.threads
+
+
+cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexcept nogil:
+    cdef Span outer = part_of(sweep.outer_blocks, slice.owner, sweep.threads)
+    cdef Span steps = steps_in(slice, outer.length, sweep.sum_blocks)
+    cdef char* scratch = job.scratch + slice.thread * job.scratch_per_thread
     cdef char* registers[MOST_REGISTERS]
     cdef bint changed[MOST_REGISTERS]
     cdef char halves[MOST_REGISTERS]
@@ -272,7 +279,7 @@ cdef void run_sweep_slice(
         stream = sweep.streams + i
         if stream.access == HALVES:
             overlap = vector * UNROLLED
-        if index == 0 and stream.access == SHARED:
+        if slice.index == 0 and stream.access == SHARED:
             memset(scratch + stream.totals, 0, 8 * stream.block_totals * stream.kept_blocks)
     set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
 

@@ -9,3 +9,6 @@ cdef struct Team:
 
 cdef void form_team(Team* team, double cycles, double most_threads) noexcept
 cdef int run_waves(const Team* team, Task task, void* context) except -1
+
+cdef extern from *:
+    Py_ssize_t atomic_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t step) nogil

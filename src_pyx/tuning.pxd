@@ -42,6 +42,10 @@ cdef enum:
     CYCLES_WITH_GIL = 15000
     CYCLES_PER_WAVE = 150000000   # between checks for Ctrl-C
     SCANNED_AT_ONCE = 16000000    # integers, likewise
+    STOLEN_CYCLES = 12000         # the least work that one thread takes over from another
+    STOLEN_SLICES = 16            # of a thread's share
+    SHARES_PER_THREAD = 4         # of slices that add to totals, if those are small
+    SHARED_TOTALS_BYTES = 64 * 1024
     BLOCKS_PER_THREAD = 12        # with fewer, the count must divide evenly
     SPLIT_SUM_ELEMENTS = 32768    # the largest result whose sum is shared among threads
 
