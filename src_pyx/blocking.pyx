@@ -180,7 +180,7 @@ cdef Py_ssize_t block_terms(
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(contraction.format), panel = PANEL_BYTES // element
     cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
-    cdef Py_ssize_t m, n, k, items, rows = 0, tall = 2 * panel
+    cdef Py_ssize_t m, n, k, least, items, rows = 0, tall = 2 * panel
     if route.kernel == TILE and route.packs[A] and a_runs_along_k(route, contraction):
         panel *= 2  # a is packed again for each block of b
     cdef Py_ssize_t terms = block_terms(route, contraction, panel)
@@ -196,7 +196,9 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
         n = cut(route, contraction, N, 12)
         m = cut(route, contraction, M, 12)
     else:
-        n = cut(route, contraction, N, panel // max(k, STREAMED_ROWS))
+        # A short sum waits for c, which is written fastest in whole rows.
+        least = STREAMED_ROWS if k < route.totals[K] else STREAMED_ROWS // 4
+        n = cut(route, contraction, N, panel // max(k, least))
         # Rows of a small shared matrix's product stream through L1, like a stack.
         rows = stack // (element * (n + k))
         if n * k * element * 4 > STACK_BYTES:

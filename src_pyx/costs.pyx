@@ -11,8 +11,9 @@ from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
-    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES,
-    PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
+    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES, NARROW_TAIL_CYCLES,
+    NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS,
+    TERMS_TO_PREFETCH, TILE_CYCLES,
 )
 
 cdef enum:
@@ -118,7 +119,8 @@ cdef void choose_repeats(Route* route, const Contraction* contraction) noexcept 
     cdef Py_ssize_t down = tiles_along(route, contraction, M)
     cdef Py_ssize_t across = tiles_along(route, contraction, N)
     if route.kernel == LANES or down * across == 1 or (
-        route.extents[BATCH] >= max(down, across) and not has_large_items(route)
+        max(down, across) <= min(route.extents[BATCH], MOST_STRIDED_TILES)
+        and not has_large_items(route)
     ):
         route.repeats = BATCH
     elif route.kernel != TILE and down > 1 and route.extents[K] * route.extents[K2] >= 64:

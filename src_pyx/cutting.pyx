@@ -93,11 +93,15 @@ cdef class Cutter:
         if self.bytes_of(largest) <= room:
             return {}
         blocks = choose_blocks(sizes, min(room, 1 << 40) // item, get_num_threads())
-        return {
-            label: block for label, block in blocks.items()
-            if not self.program.holds_intermediates
-            or SHARED_WEIGHT * self.bytes_without(steps, label) < self.bytes_of(largest)
-        }
+        # A cut that has too much read again is left out, if there is room.
+        for label in list(blocks):
+            others = {a: block for a, block in blocks.items() if a != label}
+            kept = item * prod([others.get(a, size) for a, size in sizes.items()])
+            if SHARED_WEIGHT * self.bytes_without(steps, label) >= self.bytes_of(largest) and (
+                self.program.holds_intermediates or kept <= LONGEST_TEMPORARY_BYTES
+            ):
+                blocks = others
+        return blocks
 
     cdef tuple phases(self, steps, dict blocks):
         """The steps before the slices, in them and after them, and the temporaries of a slice."""

@@ -3,8 +3,8 @@
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memset
 
-from .conversion cimport element_bytes, wide_format
-from .copying cimport Box, append_axis, copy_box
+from .conversion cimport element_bytes, same_format, wide_format
+from .copying cimport Box, BoxAxis, append_axis, copy_box
 from .isa cimport kernels_for
 from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, TileCall
 from .nest cimport Span, part_of, steps_in
@@ -96,16 +96,38 @@ cdef void describe_block(
         stride *= block.sizes[index]
 
 
+cdef void convert_first(Box* box, const char** source, char* spare) noexcept nogil:
+    """Convert each element that a box repeats once, into `spare`, and have it read from there."""
+    cdef Py_ssize_t stride = element_bytes(box.target_format)
+    cdef BoxAxis* axis
+    cdef Box distinct = box[0]
+    distinct.rank = 0
+    for axis in box.axes[:box.rank]:
+        if axis.source:
+            append_axis(&distinct, axis.size, stride, axis.source)
+            axis.source, stride = stride, stride * axis.size
+    copy_box(&distinct, spare, source[0])
+    source[0], box.source_format = spare, box.target_format
+
+
 cdef void read_input(
-    const Block* block, const Sweep* sweep, int stream, char* buffer
+    const Block* block, const Sweep* sweep, int stream, char* buffer, char* spare
 ) noexcept nogil:
     cdef Box box
-    cdef int element = element_bytes(sweep.format)
+    cdef const char* source = block.data[stream]
+    cdef int element = element_bytes(sweep.format), index
     describe_block(&box, block, sweep, stream, sweep.format, True)
     if sweep.streams[stream].access == CONSTANT:
         box.rank = 0
         append_axis(&box, UNROLLED * sweep.kernels.vector_bytes // element, element, 0)
-    copy_box(&box, buffer, block.data[stream])
+    for index in range(box.rank):
+        if box.axes[index].source == 0 and not same_format(box.source_format, sweep.format):
+            convert_first(&box, &source, spare)
+    copy_box(&box, buffer, source)
+
+
+cdef inline char* spare_buffer(const Sweep* sweep, char* scratch) noexcept nogil:
+    return scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
 
 
 cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
@@ -199,7 +221,7 @@ cdef inline void write_output(
     Py_ssize_t term,
 ) noexcept nogil:
     cdef const Stream* output = sweep.streams + stream
-    cdef char* spare = scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
+    cdef char* spare = spare_buffer(sweep, scratch)
     cdef double* totals = <double*>(scratch + output.totals)
     cdef Box box
     if output.access < SUMMED:
@@ -308,7 +330,7 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 if stream.access == HALVES:
                     halves[stream.register] = stream.operand.format.kind
             elif i < sweep.inputs and changed[i]:
-                read_input(&block, sweep, i, registers[i])
+                read_input(&block, sweep, i, registers[i], spare_buffer(sweep, scratch))
         held_shape = shape
 
         for j in range(sweep.instruction_count):
@@ -327,7 +349,7 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
 
 cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil:
     """Add up the threads' totals, always in the same order, and write them."""
-    cdef char* spare = job.scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
+    cdef char* spare = spare_buffer(sweep, job.scratch)
     cdef const Stream* output
     cdef double* totals
     cdef Py_ssize_t number

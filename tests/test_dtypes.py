@@ -95,3 +95,15 @@ def test_the_same_call_gives_the_same_bits(threads):
     for _ in range(20):
         for result, wanted in zip(pb.matmul_grad(x.copy(), y, dout), first, strict=True):
             assert_array_equal(result, wanted)
+
+
+def test_the_bits_do_not_depend_on_which_thread_takes_a_slice(threads):
+    x, y, dout = (random(shape, np.float32) for shape in [(6000, 600), (600, 24), (6000, 24)])
+    for call in (
+        lambda: [pb.matmul(x, y), pb.matmul(x[:700], x[:300], transpose_y=True)],
+        lambda: pb.fused_matmul_grad(x, y, dout, bias=y[0], activation="tanh")[:3],
+        lambda: pb.elementwise_grad(x, x[:, :1], x, "multiply"),
+    ):
+        first = call()
+        for _ in range(10):
+            assert all(map(np.array_equal, call(), first))

@@ -193,6 +193,20 @@ def test_operands_are_not_copied():
     assert (result == 2000).all()
 
 
+def test_calls_that_record_nothing():
+    x, y = torch.randn(5, 3, 3, dtype=torch.float64), torch.randn(3, 3, dtype=torch.float64)
+    assert_close(adapter.matmul(x, y), x @ y)
+    y.requires_grad_()
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            result = adapter.fused_matmul(x, y, activation="tanh")
+        assert not result.requires_grad
+        assert_close(result, (x @ y).tanh())
+    with torch.no_grad(), torch.autograd.forward_ad.dual_level():
+        dual = adapter.matmul(torch.autograd.forward_ad.make_dual(x, 2 * x), y)
+        assert_close(torch.autograd.forward_ad.unpack_dual(dual).tangent, 2 * x @ y)
+
+
 def test_refusals():
     x = torch.ones(2, 2, requires_grad=True)
     for other in (x.to("meta"), x.to_sparse()):
