@@ -113,16 +113,19 @@ class _Builder:
 
     def scan(self, run: _Run, out: _Run) -> None:
         """The odd entries are the scan of the pairs' products; each even one is one factor more."""
-        if run.length <= _FEW:
+        # Products that would outgrow the cache wait in the even entries, and need no memory.
+        size = run.length * self.shape[-1] ** 2 * self.working.itemsize
+        is_long = run.length > _FEW and size > 4 * _GROUP_BYTES
+        if not is_long:
             self.multiply([run[:1]], out[:1])
+        if run.length <= _FEW:
             for i in range(1, run.length):
                 self.multiply([out[i - 1 : i], run[i : i + 1]], out[i : i + 1])
             return
-        # Products that would outgrow the cache wait in the even entries, and need no memory.
-        is_long = run.length * self.shape[-1] ** 2 * self.working.itemsize > 4 * _GROUP_BYTES
         pairs = self.multiply([run[:-1:2], run[1::2]], out[:-1:2] if is_long else None)
         self.scan(pairs, out[1::2])
-        self.multiply([run[:1]], out[:1])
+        if is_long:
+            self.multiply([run[:1]], out[:1])
         self.multiply([out[1:-1:2], run[2::2]], out[2::2])
 
     def program(self, results: Results) -> Program:

@@ -203,7 +203,7 @@ cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept n
         rows = stack // (element * (n + k))
         if n * k * element * 4 > STACK_BYTES:
             if k < route.totals[K] and 2 * n * k > panel and streams_a(route, contraction):
-                tall *= 4  # b is packed again for each block of a
+                tall *= 2  # b is packed again for each block of a
             rows = tall // max(k, n)
         m = cut(route, contraction, M, rows)
     if route.kernel == LANES:

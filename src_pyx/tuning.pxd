@@ -13,7 +13,7 @@ cdef enum:
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
     LARGE_ITEM = 1500             # M * N * K from which a stack is walked matrix by matrix
-    MOST_STRIDED_TILES = 7        # along a side; with more, it is so too
+    MOST_STRIDED_TILES = 7        # along a side of a matrix, if tiles walk along the stack
     STREAMED_ROWS = 16            # rows of a wide b read side by side when it is used only once
     GEMM_SIDE = 2048
     GEMM_DEPTH = 1024
