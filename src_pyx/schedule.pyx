@@ -3,6 +3,7 @@
 from libc.math cimport ceil
 from libc.string cimport memset
 
+from .contraction cimport K
 from .kernel_set cimport GEMM
 from .nest cimport Slice, empty_buffers, free_slices, join_split_sums, run_slice
 from .nesting cimport finish_planning
@@ -10,7 +11,9 @@ from .scratch cimport Scratch, borrow, give_back
 from .sweep cimport free_sweep_slices, join_shared_totals, run_sweep_slice
 from .sweep_planning cimport finish_sweep
 from .team cimport atomic_add, form_team, run_waves
-from .tuning cimport BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES, STOLEN_CYCLES, STOLEN_SLICES
+from .tuning cimport (
+    BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES, STOLEN_CYCLES, STOLEN_SLICES, TERMS_TO_UNROLL,
+)
 
 
 cdef enum:
@@ -37,7 +40,7 @@ cdef void plan_schedule(
     Unless `runs_alone` is 0, they are run that many times, on other data and on one thread each.
     """
     cdef bint alone = runs_alone > 0
-    cdef double cycles = 0, most_blocks = 1
+    cdef double cycles = 0, most_blocks = 1, runs
     cdef Nest* nest
     cdef Sweep* sweep
     for nest in schedule.nests[:schedule.nest_count]:
@@ -49,9 +52,11 @@ cdef void plan_schedule(
     schedule.cycles = max(cycles, footprint / BYTES_PER_CYCLE)
     form_team(&schedule.team, schedule.cycles, 1 if alone else schedule.cycles)
     for nest in schedule.nests[:schedule.nest_count]:
+        # Short sums lose more by prefetching a slice's temporaries than they gain on its operands.
+        runs = max(runs_alone, 1) if nest.route.extents[K] >= TERMS_TO_UNROLL else 1
         schedule.scratch_per_thread = finish_planning(
-            nest, schedule.team.threads, footprint * max(runs_alone, 1),
-            schedule.scratch_per_thread, scratch_limit,
+            nest, schedule.team.threads, footprint * runs, schedule.scratch_per_thread,
+            scratch_limit,
         )
         most_blocks = max(most_blocks, <double>nest.result_blocks * nest.sum_blocks)
     for sweep in schedule.sweeps[:schedule.sweep_count]:

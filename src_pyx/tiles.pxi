@@ -390,7 +390,7 @@ cdef inline void multiply_tiles(
         is_plain = is_plain and call.c_row == plain.c_row
 
     cdef Prefetch* ahead = call.ahead
-    cdef bint is_deep = kernel == TILE and rows * columns * parts >= 8 and call.is_deep
+    cdef bint is_deep = kernel == TILE and rows * columns * parts >= 10 and call.is_deep
     if is_deep and call.a_k == element:
         walk_tiles(call, ahead, a, b, c, tiles, kernel, rows, columns, parts, tail, A_ALONG_K)
     elif is_deep and call.a_row == element:

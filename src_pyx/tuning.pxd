@@ -6,7 +6,7 @@ cdef enum:
     CACHED_BYTES = 24 * 1024 * 1024  # a larger call reads from memory, and prefetches
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
-    TERMS_TO_UNROLL = 16
+    TERMS_TO_UNROLL = 24
     TERMS_ACROSS_LINES = 64       # in a block, if each takes another line of a: those stay in L1
     LEAST_PANELS_BYTES = 16 * 1024  # of a block of b that is packed tile by tile
     STACK_BYTES = 24 * 1024       # a run of small matrices with its result: stays in L1

@@ -50,7 +50,7 @@ def test_each_tile_shape_stays_inside_its_operands(instruction_set, prefer, name
 @pytest.mark.parametrize("packs", ["", "b", "abc"])
 def test_long_sums_in_panels_stay_inside_their_operands(instruction_set, prefer, packs, dtype):
     prefer("tile", packs, mirrored=False)
-    sizes = itertools.product([37, 48], [48, 77, 150], [16, 17, 18, 131, 300], [(0, 1), (1, 0)])
+    sizes = itertools.product([37, 48], [48, 77, 150], [24, 25, 26, 131, 300], [(0, 1), (1, 0)])
     for count, (m, n, k, order) in enumerate(sizes):
         x = at_page_edge(random((m, k), dtype, count), order, at_end=True)
         y = at_page_edge(random((k, n), dtype), order if packs and count % 3 else (0, 1), True)
