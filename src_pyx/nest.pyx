@@ -248,6 +248,9 @@ cdef void run_slice(const Nest* nest, const Job* job, Slice slice) noexcept nogi
     cdef double beta = job.beta.real if nest.contraction.accumulates else 0
     cdef Py_ssize_t step, result, term
     cdef bint last
+    cdef bint prefetches = route.kernel < GEMM and (
+        nest.tilings[0].ahead.lines or nest.tilings[nest.contraction.pairs - 1].ahead.lines
+    )
     cdef Block block, following
     block.following = following.data
 
@@ -256,7 +259,7 @@ cdef void run_slice(const Nest* nest, const Job* job, Slice slice) noexcept nogi
         term = step % terms.length if terms.length > 1 else 0
         last = term == terms.length - 1
         locate(&block, nest, job, result, terms.start + term)
-        if route.kernel < GEMM and nest.tilings[0].ahead.lines:
+        if prefetches:
             locate(&following, nest, job, result + last, terms.start + (0 if last else term + 1))
         if route.output == WIDE:
             run_wide_block(nest, job, &block, scratch, result, term, last)
