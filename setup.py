@@ -48,6 +48,12 @@ class WorkingType(NamedTuple):
     real_bytes: int
     is_whole: bool = False
     widens: bool = False  # it reads the second factor in the narrow type that it is named for
+    groups: bool = False  # each lane of a factor holds several terms
+    least_bytes: int = 0  # of the vectors that it is built for
+
+    @property
+    def only_tiles(self) -> bool:
+        return self.widens or self.groups
 
 
 WORKING_TYPES = [
@@ -55,8 +61,12 @@ WORKING_TYPES = [
     WorkingType("double", "double", 8),
     WorkingType("int32", "uint32_t", 4, is_whole=True),
     WorkingType("int64", "uint64_t", 8, is_whole=True),
-    WorkingType("pairs", "uint32_t", 4, is_whole=True),
     *(WorkingType(name, "float", 4, widens=True) for name in ("half", "bfloat", "int8")),
+    WorkingType("pairs", "uint32_t", 4, is_whole=True, groups=True),
+    WorkingType("signed_quads", "uint32_t", 4, is_whole=True, groups=True, least_bytes=64),
+    WorkingType("unsigned_quads", "uint32_t", 4, is_whole=True, groups=True, least_bytes=64),
+    WorkingType("bfloat_pairs", "float", 4, groups=True, least_bytes=64),
+    WorkingType("tiny_pairs", "float", 4, groups=True, least_bytes=64),
 ]
 
 
@@ -113,7 +123,9 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
         template.read_text(),
         real_bytes=real.real_bytes,
         is_whole=real.is_whole,
-        widens=real.widens,
+        only_tiles=real.only_tiles,
+        only_along_n=real.least_bytes > 0,
+        most_columns=2 if real.is_whole and not real.least_bytes else 4,
         coefficients=json.loads(Path("phiblas/_coefficients.json").read_text()).get(real.name),
         formula_kernels=runpy.run_path(str(SOURCES / "formula_source.py"))["formula_kernels"],
         **isa._asdict(),
@@ -142,7 +154,8 @@ modules = [
     for real in WORKING_TYPES
     for template in sorted(SOURCES.glob("*.pyx.in"))
     for isa in reversed(instruction_sets())
-    if template.name.startswith("kernels") or not (real.is_whole or real.widens)
+    if isa.vector_bytes >= real.least_bytes
+    and (template.name.startswith("kernels") or not (real.is_whole or real.only_tiles))
 ] + [engine_module(source.stem) for source in sorted(SOURCES.glob("*.pyx"))]
 
 

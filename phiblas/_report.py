@@ -30,6 +30,7 @@ class ProductSummary(NamedTuple):
     kernel: str
     tile: tuple[int, int] | None
     vector_bytes: int
+    group: int  # terms in one lane of a vector
     wide: bool
     splits_sum: bool
 
@@ -39,6 +40,8 @@ class ProductSummary(NamedTuple):
             kernel = (
                 f"{self.kernel} {self.tile[0]}x{self.tile[1]}, {self.vector_bytes}-byte vectors"
             )
+        if self.group > 1:
+            kernel += f", {self.group} terms in a lane"
         lines = [
             format_product(self.slots, names),
             f"  folded: {format_sizes(self.sizes)}",
@@ -56,6 +59,7 @@ class SweepSummary(NamedTuple):
     outputs: list[int]
     packed: list[int]
     summed: list[int]
+    uncached: list[int]
     sizes: tuple[int, ...]  # after merging, the outermost first
     block: tuple[int, ...]
     formulas: list[tuple[str, str]]  # names and derivatives
@@ -72,6 +76,8 @@ class SweepSummary(NamedTuple):
         ]
         if self.summed:
             lines.append(f"  sum: {names.listed(self.summed)} in 64 bits")
+        if self.uncached:
+            lines.append(f"  written past the caches: {names.listed(self.uncached)}")
         return lines + _packing(self.packed, names)
 
 

@@ -43,6 +43,15 @@ cdef find_thread_controls():
             return
 
 
+cdef int find_vector_bytes() except -1:
+    """OpenBLAS runs narrower kernels on a CPU that is newer than it, or if it is told to."""
+    for name in ("scipy_openblas_get_corename", "openblas_get_corename"):
+        if hasattr(library, name):
+            core = ctypes.CFUNCTYPE(ctypes.c_char_p)((name, library))().lower()
+            return 64 if core in (b"skylakex", b"cooperlake", b"sapphirerapids") else 32
+    return 64
+
+
 cdef void pause() noexcept:
     with nogil:
         usleep(200)
@@ -112,6 +121,7 @@ def resume_in_child():
     forks = 0
 
 
+BLAS_VECTOR_BYTES = find_vector_bytes()
 if OPENMP:
     find_thread_controls()
 if hasattr(library, "blas_memory_alloc"):

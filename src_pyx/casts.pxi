@@ -3,7 +3,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from .kernel_set cimport BFLOAT, UNPAIRED, WRAPS, Format, Run
+from .kernel_set cimport BFLOAT, WRAPS, Format, Rows, Run, row_of
 from .vector cimport (
     IS_WHOLE, VECTOR_BYTES, equal, larger, load, load_halves, real, round_to_even, select, smaller,
     splat, store, store_halves, vec,
@@ -64,32 +64,44 @@ cdef inline void read_as(Run run, Stored stored, Rule rule) noexcept nogil:
         read_loop(run, stored, rule)
 
 
-cdef inline void pair_loop(
-    Run run, bint is_paired, Py_ssize_t gap, Stored stored, Rule rule
+cdef inline void group_loop(
+    Run run, int group, int members, Py_ssize_t gap, Stored stored, Rule rule
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef const Stored* source
-    cdef uint16_t low, high
+    cdef int member, bits = 32 // group
+    cdef uint32_t lane, term
     for i in range(run.count):
-        source = <const Stored*>(run.source + i * run.source_next)
-        low = <uint16_t>read_one(source[0], rule)
-        high = <uint16_t>read_one(source[gap], rule) if is_paired else 0
-        (<uint32_t*>(run.target + i * run.target_next))[0] = low | <uint32_t>high << 16
+        lane = 0
+        for member in range(members):
+            memcpy(&stored, run.source + i * run.source_next + member * gap, sizeof(Stored))
+            term = <uint32_t>(stored != 0) if rule == TRUTH else <uint32_t>stored
+            lane |= (term & (1 << bits) - 1) << member * bits
+        memcpy(run.target + i * run.target_next, &lane, 4)
 
 
-cdef inline void read_bytes(Run run, Py_ssize_t gap, Stored stored, Rule rule) noexcept nogil:
-    cdef Py_ssize_t i
-    if not (IS_WHOLE and sizeof(real) == 4 and gap):
-        read_as(run, stored, rule)
-    elif gap == UNPAIRED:
-        pair_loop(run, False, 0, stored, rule)
-    elif run.target_next == 4 and run.source_next == 1:
-        pair_loop(with_steps(run, 4, 1), True, gap, stored, rule)
-    elif run.target_next == 4 and run.source_next == 2 and gap == 1:
-        for i in range(2 * run.count):
-            (<uint16_t*>run.target)[i] = <uint16_t>read_one((<const Stored*>run.source)[i], rule)
+cdef inline void read_groups(
+    Run run, int group, const Format* source, Stored stored, Rule rule
+) noexcept nogil:
+    cdef Py_ssize_t size = sizeof(Stored), gap = source.gap
+    if source.members < group:
+        group_loop(run, group, source.members, gap, stored, rule)
+    elif run.target_next == 4 and run.source_next == size:
+        group_loop(with_steps(run, 4, size), group, group, gap, stored, rule)
+    elif run.target_next == 4 and run.source_next == group * size and gap == size:
+        group_loop(with_steps(run, 4, group * size), group, group, size, stored, rule)
+    elif gap == size:
+        group_loop(run, group, group, size, stored, rule)
     else:
-        pair_loop(run, True, gap, stored, rule)
+        group_loop(run, group, group, gap, stored, rule)
+
+
+cdef inline void read_bytes(Run run, const Format* source, Stored stored, Rule rule) noexcept nogil:
+    if not (IS_WHOLE and sizeof(real) == 4 and source.group > 1):
+        read_as(run, stored, rule)
+    elif source.group == 2:
+        read_groups(run, 2, source, stored, rule)
+    else:
+        read_groups(run, 4, source, <uint8_t>0, rule)
 
 
 cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil:
@@ -98,15 +110,15 @@ cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil
     cdef int source_bytes = 2 if reads else 4, target_bytes = 4 if reads else 2
     cdef bint dense = run.source_next == source_bytes and run.target_next == target_bytes
     cdef char staged[64]
-    cdef Py_ssize_t lane
+    cdef Py_ssize_t lane, at = 0
     while dense and run.count >= lanes:
         if reads:
-            store(run.target, load_halves(run.source, is_bfloat), VECTOR_BYTES)
+            store(run.target + 4 * at, load_halves(run.source + 2 * at, is_bfloat), VECTOR_BYTES)
         else:
-            store_halves(run.target, load(run.source), is_bfloat)
-        run.source += lanes * source_bytes
-        run.target += lanes * target_bytes
-        run.count -= lanes
+            store_halves(run.target + 2 * at, load(run.source + 4 * at), is_bfloat)
+        if at == run.count - lanes:
+            return
+        at = min(at + lanes, run.count - lanes)  # the last vector overlaps the one before
     while run.count > 0:
         for lane in range(lanes):
             memcpy(
@@ -124,15 +136,14 @@ cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil
         run.count -= lanes
 
 
-cdef void read_numbers(const Run* given, const Format* source) noexcept nogil:
+cdef inline void read_run(Run run, const Format* source) noexcept nogil:
     """Only float32 reads the half types."""
-    cdef Run run = given[0]
     cdef int size = source.part_bytes
     if source.kind == b"b":
-        read_bytes(run, source.gap, <uint8_t>0, TRUTH)
+        read_bytes(run, source, <uint8_t>0, TRUTH)
     elif source.kind == b"i":
         if size == 1:
-            read_bytes(run, source.gap, <int8_t>0, PLAIN)
+            read_bytes(run, source, <int8_t>0, PLAIN)
         elif size == 2:
             read_as(run, <int16_t>0, PLAIN)
         elif size == 4:
@@ -141,7 +152,7 @@ cdef void read_numbers(const Run* given, const Format* source) noexcept nogil:
             read_as(run, <int64_t>0, PLAIN)
     elif source.kind == b"u":
         if size == 1:
-            read_bytes(run, source.gap, <uint8_t>0, PLAIN)
+            read_bytes(run, source, <uint8_t>0, PLAIN)
         elif size == 2:
             read_as(run, <uint16_t>0, PLAIN)
         elif size == 4:
@@ -153,6 +164,8 @@ cdef void read_numbers(const Run* given, const Format* source) noexcept nogil:
             read_as(run, <double>0, PLAIN)
         elif size == 4:
             read_as(run, <float>0, PLAIN)
+        elif sizeof(real) == 4 and source.group > 1:
+            read_groups(run, 2, source, <uint16_t>0, PLAIN)
         elif sizeof(real) == 4:
             cast_halves(run, source.kind == BFLOAT, True)
 
@@ -261,9 +274,8 @@ cdef inline bint write_fitted(Run run, Stored stored, bint is_signed) noexcept n
         return write_as(run, stored, SATURATING)
 
 
-cdef bint write_numbers(const Run* given, const Format* target, bint is_signed) noexcept nogil:
+cdef inline bint write_run(Run run, const Format* target, bint is_signed) noexcept nogil:
     """Return whether an integer had to saturate. Only float32 writes the half types."""
-    cdef Run run = given[0]
     cdef int size = target.part_bytes
     if target.kind == b"b":
         return write_as(run, <uint8_t>0, TRUTH)
@@ -296,3 +308,19 @@ cdef bint write_numbers(const Run* given, const Format* target, bint is_signed) 
     if not IS_WHOLE and sizeof(real) == 4:
         cast_halves(run, target.kind == BFLOAT, False)
     return False
+
+
+cdef void read_numbers(const Run* run, const Rows* rows, const Format* source) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(rows.count):
+        read_run(row_of(run[0], rows[0], row), source)
+
+
+cdef bint write_numbers(
+    const Run* run, const Rows* rows, const Format* target, bint is_signed
+) noexcept nogil:
+    cdef Py_ssize_t row
+    cdef bint misfit = False
+    for row in range(rows.count):
+        misfit |= write_run(row_of(run[0], rows[0], row), target, is_signed)
+    return misfit

@@ -42,6 +42,7 @@ cdef struct Operand:
     int slot  # its place among the arrays of a call
     Format format
     bint aligned, conjugated
+    bint has_sign  # of the bytes that it holds, whatever format their groups are moved in
     bint shared  # an output that is also an input, element for element
     bint checked  # an output that must hold each value
 
@@ -50,7 +51,7 @@ cdef struct Operand:
 cdef struct Contraction:
     Format format  # of the arithmetic
     int pairs, rank
-    int odd_axis  # one of paired bytes whose last has no partner, or -1
+    int ragged_axis, last_members  # an axis of groups whose last has fewer terms, or -1
     bint conjugates_alpha
     bint keeps_real_part
     bint scales           # alpha is not 1
@@ -85,6 +86,10 @@ cdef inline Side side_of(int operand) noexcept nogil:
 
 cdef inline int operand_count(const Contraction* contraction) noexcept nogil:
     return 1 + 2 * contraction.pairs
+
+
+cdef inline bint pairs_bfloats(const Contraction* contraction) noexcept nogil:
+    return contraction.format.group > 1 and contraction.format.kind == b"f"
 
 
 cdef inline bint spans(Side side, Dimension role) noexcept nogil:

@@ -1,6 +1,6 @@
 cimport numpy as cnp
 
-from .kernel_set cimport BFLOAT, SATURATES, Format, Run
+from .kernel_set cimport BFLOAT, SATURATES, Format, Rows, Run
 
 
 cdef inline int element_bytes(Format format) noexcept nogil:
@@ -19,7 +19,7 @@ cdef inline bint same_format(Format a, Format b) noexcept nogil:
 
 
 cdef inline Format native(char kind, int part_bytes, int parts) noexcept nogil:
-    return Format(kind, part_bytes, parts, False, SATURATES, 0)
+    return Format(kind, part_bytes, parts, False, SATURATES, 1, 1, 0)
 
 
 cdef inline Format wide_format(Format working) noexcept nogil:
@@ -28,4 +28,6 @@ cdef inline Format wide_format(Format working) noexcept nogil:
 
 
 cdef Format format_of(cnp.dtype dtype) noexcept
-cdef bint convert_elements(Run run, Format target, Format source, bint reads) noexcept nogil
+cdef bint convert_elements(
+    Run run, Rows rows, Format target, Format source, bint reads
+) noexcept nogil

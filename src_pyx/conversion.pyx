@@ -5,6 +5,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from .isa cimport kernels_for
+from .kernel_set cimport row_of
 
 cnp.import_array()
 
@@ -69,7 +70,9 @@ cdef void round_to_odd(Run run) noexcept nogil:
         (<uint32_t*>run.target)[i] = single.bits
 
 
-cdef bint convert_numbers(Run run, Format stored, Format working, bint reads) noexcept nogil:
+cdef bint convert_numbers(
+    Run run, Rows rows, Format stored, Format working, bint reads
+) noexcept nogil:
     """What the kernels cannot cast goes in two steps, by way of the format `between`."""
     cdef Format between = stored
     if stored.swapped:
@@ -79,11 +82,21 @@ cdef bint convert_numbers(Run run, Format stored, Format working, bint reads) no
     ):
         between = native(b"f", 4, 1)
     elif reads:
-        kernels_for(working, 0).read(&run, &stored)
+        kernels_for(working, run.count).read(&run, &rows, &stored)
         return False
     else:
-        return kernels_for(working, 0).write(&run, &stored, working.kind != b"u")
+        return kernels_for(working, run.count).write(&run, &rows, &stored, working.kind != b"u")
+    cdef bint misfit = False
+    cdef Py_ssize_t row
+    for row in range(rows.count):
+        misfit |= convert_by_way_of(between, row_of(run, rows, row), stored, working, reads)
+    return misfit
 
+
+cdef bint convert_by_way_of(
+    Format between, Run run, Format stored, Format working, bint reads
+) noexcept nogil:
+    cdef Rows one = Rows(1, 0, 0)
     cdef double staged[STAGED]
     cdef Run into, out_of
     cdef int size = between.part_bytes
@@ -92,22 +105,24 @@ cdef bint convert_numbers(Run run, Format stored, Format working, bint reads) no
         into = Run(<char*>staged, size, run.source, run.source_next, min(run.count, STAGED))
         out_of = Run(run.target, run.target_next, <char*>staged, size, into.count)
         if not reads and (stored.swapped or is_whole(working)):
-            misfit |= convert_numbers(into, between, working, False)
+            misfit |= convert_numbers(into, one, between, working, False)
         elif not reads:
             round_to_odd(into)
         if stored.swapped:
             reverse_bytes(into if reads else out_of, size)
         else:
-            convert_numbers(into if reads else out_of, stored, between, reads)
+            convert_numbers(into if reads else out_of, one, stored, between, reads)
         if reads:
-            convert_numbers(out_of, between, working, True)
+            convert_numbers(out_of, one, between, working, True)
         run.source += STAGED * run.source_next
         run.target += STAGED * run.target_next
         run.count -= STAGED
     return misfit
 
 
-cdef bint convert_elements(Run run, Format target, Format source, bint reads) noexcept nogil:
+cdef bint convert_elements(
+    Run run, Rows rows, Format target, Format source, bint reads
+) noexcept nogil:
     """If it `reads`, the target has the working format, and otherwise the source has.
 
     A real target takes the real part. Return whether an integer had to saturate.
@@ -119,14 +134,14 @@ cdef bint convert_elements(Run run, Format target, Format source, bint reads) no
         and run.target_next == element_bytes(target) and run.source_next == element_bytes(source)
     ):
         run = Run(run.target, target.part_bytes, run.source, source.part_bytes, 2 * run.count)
-        return convert_numbers(run, stored, working, reads)
-    cdef bint misfit = convert_numbers(run, stored, working, reads)
+        return convert_numbers(run, rows, stored, working, reads)
+    cdef bint misfit = convert_numbers(run, rows, stored, working, reads)
     if target.parts == 2:
         run.target += target.part_bytes
         if source.parts == 2:
             run.source += source.part_bytes
-            convert_numbers(run, stored, working, reads)
+            convert_numbers(run, rows, stored, working, reads)
         else:
-            run.source, run.source_next = <char*>&zero, 0
-            convert_numbers(run, target, native(b"f", 8, 1), False)
+            run.source, run.source_next, rows.source = <char*>&zero, 0, 0
+            convert_numbers(run, rows, target, native(b"f", 8, 1), False)
     return misfit

@@ -1,9 +1,10 @@
 """Copies a block between an array and a scratch buffer, transposing or converting on the way."""
 
+from .contraction cimport magnitude
 from .conversion cimport convert_elements, element_bytes, same_format
 from .isa cimport kernels_for
-from .kernel_set cimport KernelSet, Move, Mover, Run
-from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES
+from .kernel_set cimport KernelSet, Move, Mover, Rows, Run
+from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES, FAR_ROW_BYTES, SHORT_ROW_BYTES
 
 cdef enum:
     LONG_RUN = 8
@@ -31,12 +32,22 @@ cdef void append_axis(
 
 
 cdef double conversion_cycles(const Box* box, BoxAxis run) noexcept nogil:
-    cdef int source = element_bytes(box.source_format) * (1 + (box.source_format.gap == 1))
+    cdef int source = element_bytes(box.source_format)
+    if box.source_format.gap == source:
+        source *= box.source_format.group
     cdef bint vectorised = (
         run.source == source and run.target == element_bytes(box.target_format)
         and box.source_format.parts == box.target_format.parts
     )
-    return box.target_format.parts * (0.2 if vectorised else 1.5) + 30.0 / run.size
+    return box.target_format.parts * (0.2 if vectorised else 1.5) + 15.0 / run.size
+
+
+cdef inline void plan_prefetch(Move* move, const Box* box, BoxAxis along) noexcept nogil:
+    """The next box is likely to continue the array's rows, which run `along` this axis."""
+    move.reads, move.ahead = box.reads, along.size * move.size
+    move.ahead_row = move.source_row if box.reads else move.target_row
+    if magnitude(move.ahead_row) < FAR_ROW_BYTES or move.ahead > SHORT_ROW_BYTES:
+        move.ahead_row = 0
 
 
 cdef void choose_method(Method* method, Box* box) noexcept nogil:
@@ -77,6 +88,7 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
             method.piece[written] = method.piece[read] = side
             method.move.target_row = box.axes[read].target
             method.move.source_row = box.axes[written].source
+            plan_prefetch(&method.move, box, box.axes[read if box.reads else written])
             method.piece_cycles = side * (1.6 + 0.15 * side)
 
     cdef Py_ssize_t longest = 0, pieces
@@ -117,13 +129,17 @@ cdef bint copy_box(Box* box, char* target, const char* source) noexcept nogil:
     cdef bint ragged = count * method.piece[method.run] < run.size
     cdef Py_ssize_t position[MOST_BOX_AXES]
     cdef Py_ssize_t step
-    cdef int i
+    cdef int i, across = 1 if method.run == 0 else 0
+    cdef Rows rows = Rows(1, 0, 0)
+    if method.mover == NULL and box.rank > 1:
+        rows = Rows(box.axes[across].size, box.axes[across].target, box.axes[across].source)
+        method.piece[across] = rows.count
     for i in range(box.rank):
         position[i] = 0
     while True:
         if method.mover == NULL:
             misfit |= convert_elements(
-                Run(target, run.target, source, run.source, count), box.target_format,
+                Run(target, run.target, source, run.source, count), rows, box.target_format,
                 box.source_format, box.reads,
             )
         else:

@@ -1,5 +1,6 @@
 """Estimates the cycles that a route takes, on a core with two loads and two FMAs a cycle."""
 
+from .blas_guard cimport BLAS_VECTOR_BYTES
 from .blocking cimport blocks_between_flushes, count_blocks, has_large_items, tile_extent
 from .contraction cimport (
     A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, magnitude, operand_count, side_of,
@@ -204,7 +205,8 @@ cdef double vector_block_cycles(
 cdef double blas_block_cycles(const Route* route, const Contraction* contraction) noexcept nogil:
     cdef double m = route.extents[M], n = route.extents[N], k = route.extents[K]
     cdef double element = element_bytes(contraction.format)
-    cdef double per_product = 0.5 * contraction.format.parts * element / route.kernels.vector_bytes
+    cdef int vector_bytes = min(route.kernels.vector_bytes, BLAS_VECTOR_BYTES)
+    cdef double per_product = 0.5 * contraction.format.parts * element / vector_bytes
     if route.kernel == GEMV:
         return BLAS_CALL_CYCLES + (m + 2) * (k + 24) * per_product * 1.1
     return (

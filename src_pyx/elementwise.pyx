@@ -4,27 +4,14 @@ from .._activation import Activation, as_binary, as_functors
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
 from .._dtypes import as_in_numpy, in_formulas
 from .._elementwise import describe_elementwise
-from .._formulas import BINARIES
+
+cimport cython
 
 from .arguments cimport backward, forward, needed, one_each, truth, whole
 from .dispatch cimport Operation, Request, dispatch, request
 
 cdef tuple PAIR = ("x", "y"), FIRST = (*PAIR, "dout"), SECOND = (*FIRST, "ddx", "ddy")
-cdef object describe = describe_elementwise
-cdef Operation FORWARD = Operation(describe, PAIR, PAIR, ("out",), as_in_numpy)
-cdef Operation GRAD = Operation(describe, FIRST, FIRST, Gradients._fields, in_formulas)
-cdef Operation DOUBLE_GRAD = Operation(
-    describe, SECOND, FIRST, DoubleGradients._fields, in_formulas
-)
-cdef Operation FUSED = Operation(describe, PAIR, PAIR, ("out",), in_formulas)
-cdef Operation SAVING = Operation(describe, PAIR, PAIR, ("result", "intermediate"), in_formulas)
-cdef Operation FUSED_GRAD = Operation(
-    describe, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields,
-    in_formulas,
-)
-
-# Requests, by the arguments that gave them. Parsing takes microseconds.
-cdef dict remembered = {}
+cdef object DEFAULT_AXIS = -1
 
 
 cdef inline bint is_plain(functors) noexcept:
@@ -36,25 +23,45 @@ cdef inline bint is_plain(functors) noexcept:
     return True
 
 
-cdef Request ask(Operation operation, int order, functors, bint fused, axis, needs):
-    if type(functors) is list:
-        functors = tuple(functors)
-    axis, needs = whole(axis, "axis"), needed(needs, operation) if order else None
-    key = (operation, fused, functors, axis, needs) if is_plain(functors) else None
-    wanted = remembered.get(key)
-    if wanted is None:
-        parsed = as_functors(functors) if fused else as_binary(functors)
-        wanted = request(operation, (order, parsed, axis, needs))
-        if len(remembered) > 1000:
-            remembered.clear()
-        if key is not None:
-            remembered[key] = wanted
-    return <Request>wanted
+@cython.final
+cdef class Requests:
+    """Those of one function, by the arguments that gave them. Parsing takes microseconds."""
+
+    cdef Operation operation
+    cdef object order, parse
+    cdef dict remembered
+
+    def __init__(self, order, parse, operands, required, results, beside=in_formulas):
+        self.operation = Operation(describe_elementwise, operands, required, results, beside)
+        self.order, self.parse, self.remembered = order, parse, {}
+
+    cdef Request ask(self, functors, axis, needs):
+        if type(functors) is list:
+            functors = tuple(functors)
+        key = functors if is_plain(functors) else None
+        # The usual call competes with a bare ufunc, so it cannot afford to make a key.
+        if axis is not DEFAULT_AXIS or self.order:
+            axis, needs = whole(axis, "axis"), needed(needs, self.operation) if self.order else None
+            key = key and (key, axis, needs)
+        wanted = self.remembered.get(key)
+        if wanted is None:
+            wanted = request(self.operation, (self.order, self.parse(functors), axis, needs))
+            if len(self.remembered) > 200:
+                self.remembered.clear()
+            if key:
+                self.remembered[key] = wanted
+        return <Request>wanted
 
 
-# A plain operation competes with a bare ufunc, so it cannot afford even that key.
-cdef object DEFAULT_AXIS = -1
-cdef dict BY_NAME = {name: ask(FORWARD, 0, name, False, -1, None) for name in BINARIES}
+cdef Requests FORWARD = Requests(0, as_binary, PAIR, PAIR, ("out",), as_in_numpy)
+cdef Requests GRAD = Requests(1, as_binary, FIRST, FIRST, Gradients._fields)
+cdef Requests DOUBLE_GRAD = Requests(2, as_binary, SECOND, FIRST, DoubleGradients._fields)
+cdef Requests FUSED = Requests(0, as_functors, PAIR, PAIR, ("out",))
+cdef Requests SAVING = Requests(0, as_functors, PAIR, PAIR, ("result", "intermediate"))
+cdef Requests FUSED_GRAD = Requests(
+    1, as_functors, (*FIRST, "result", "intermediate"), ("y", "dout"), FusedGradients._fields
+)
+cdef Requests FUSED_DOUBLE_GRAD = Requests(2, as_functors, SECOND, FIRST, DoubleGradients._fields)
 
 
 def elementwise(x, y, op, *, axis=-1, out=None):
@@ -78,13 +85,11 @@ def elementwise(x, y, op, *, axis=-1, out=None):
     array([[1., 1., 1.],
            [2., 2., 2.]])
     """
-    wanted = BY_NAME.get(op) if type(op) is str and axis is DEFAULT_AXIS else None
-    if wanted is None:
-        wanted = ask(FORWARD, 0, op, False, axis, None)
+    wanted = FORWARD.ask(op, axis, None)
     if (type(x) is int or type(y) is int) and op == "divide":
         # A divisor need not fit the other's integer type, as in `image / 256`.
         x, y = [float(value) if type(value) is int else value for value in (x, y)]
-    return forward(<Request>wanted, (x, y), out, 1, 0)
+    return forward(wanted, (x, y), out, 1, 0)
 
 
 def elementwise_grad(x, y, dout, op, *, axis=-1, needs=(True, True), out=None):
@@ -98,7 +103,7 @@ def elementwise_grad(x, y, dout, op, *, axis=-1, needs=(True, True), out=None):
     >>> pb.elementwise_grad([1.0, 2.0], 2.0, [1.0, 1.0], "maximum")
     Gradients(dx=array([0. , 0.5]), dy=np.float64(1.5))
     """
-    return backward(ask(GRAD, 1, op, False, axis, needs), Gradients, (x, y, dout), out, 1, 0)
+    return backward(GRAD.ask(op, axis, needs), Gradients, (x, y, dout), out, 1, 0)
 
 
 def elementwise_double_grad(
@@ -113,7 +118,7 @@ def elementwise_double_grad(
     >>> pb.elementwise_double_grad([3.0], 2.0, [1.0], [1.0], None, "power").dx
     array([2.])
     """
-    wanted = ask(DOUBLE_GRAD, 2, op, False, axis, needs)
+    wanted = DOUBLE_GRAD.ask(op, axis, needs)
     return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)
 
 
@@ -138,9 +143,9 @@ def fused_elemwise_activation(x, y, functors, *, axis=-1, save_intermediate=Fals
     (array([0., 2.]), array([-2.,  2.]))
     """
     if not truth(save_intermediate, "save_intermediate"):
-        return forward(ask(FUSED, 0, functors, True, axis, None), (x, y), out, 1, 0)
-    outs = one_each(out, "out", SAVING) if type(out) is tuple else (out, None)
-    return dispatch(ask(SAVING, 0, functors, True, axis, None), (x, y), outs, 1, 0)
+        return forward(FUSED.ask(functors, axis, None), (x, y), out, 1, 0)
+    outs = one_each(out, "out", SAVING.operation) if type(out) is tuple else (out, None)
+    return dispatch(SAVING.ask(functors, axis, None), (x, y), outs, 1, 0)
 
 
 def fused_elemwise_activation_grad(
@@ -169,7 +174,7 @@ def fused_elemwise_activation_grad(
     >>> pb.fused_elemwise_activation_grad([-3.0, 1.0], 1.0, [5.0, 7.0], ("relu", "add"))
     FusedGradients(dx=array([0., 7.]), dy=np.float64(7.0), dintermediate=None)
     """
-    wanted = ask(FUSED_GRAD, 1, functors, True, axis, needs)
+    wanted = FUSED_GRAD.ask(functors, axis, needs)
     return backward(wanted, FusedGradients, (x, y, dout, result, intermediate), out, 1, 0)
 
 
@@ -185,5 +190,5 @@ def fused_elemwise_activation_double_grad(
     >>> pb.fused_elemwise_activation_double_grad([0.0], 0.0, [2.0], [3.0], None, ("exp", "add"))
     DoubleGradients(dx=array([6.]), dy=np.float64(6.0), ddout=array([3.]))
     """
-    wanted = ask(DOUBLE_GRAD, 2, functors, True, axis, needs)
+    wanted = FUSED_DOUBLE_GRAD.ask(functors, axis, needs)
     return backward(wanted, DoubleGradients, (x, y, dout, ddx, ddy), out, 1, 0)

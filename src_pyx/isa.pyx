@@ -11,12 +11,17 @@ from .kernel_set cimport BFLOAT
 cdef extern from "vector.h":
     bint pb_cpu_has_avx2()
     bint pb_cpu_has_avx512()
+    bint pb_cpu_has_byte_dots()
+    bint pb_cpu_has_bfloat_dots()
 
 cdef enum:
     SHORT_RUN_BYTES = 32
 
-cdef tuple WORKING_TYPES = ("float", "double", "int32", "int64", "pairs", "half", "bfloat", "int8")
-cdef const KernelSet* loaded[2][8]  # [for short runs][working type]
+cdef tuple WORKING_TYPES = (
+    "float", "double", "int32", "int64", "half", "bfloat", "int8",
+    "pairs", "signed_quads", "unsigned_quads", "bfloat_pairs", "tiny_pairs",
+)
+cdef const KernelSet* loaded[2][TINY_PAIRS + 1]  # [for short runs][working type]
 cdef str selected
 
 
@@ -43,11 +48,11 @@ def select(name):
     names = available()
     if name not in names:
         raise ValueError(f"PHIBLAS_ISA is {name!r}; expected one that this CPU runs: {names}")
-    for precision, real in enumerate(WORKING_TYPES):
-        loaded[0][precision] = loaded[1][precision] = load(name, real)
+    for index in range(TINY_PAIRS + 1):
+        loaded[0][index] = loaded[1][index] = load(name, index)
         # Half-empty 64-byte vectors cross cache lines for nothing.
-        if loaded[0][precision].vector_bytes > SHORT_RUN_BYTES and "avx2" in names:
-            loaded[1][precision] = load("avx2", real)
+        if loaded[0][0].vector_bytes > SHORT_RUN_BYTES and "avx2" in names and index <= PAIRS:
+            loaded[1][index] = load("avx2", index)
     selected = name
 
 
@@ -55,18 +60,26 @@ cdef str module_name(str family, str name, str real):
     return f"{__package__}.{family}_{name}_{real}"
 
 
-cdef const KernelSet* load(str name, str real) except NULL:
-    module = import_module(module_name("kernels", name, real))
+cdef const KernelSet* load(str name, int index) except? NULL:
+    """NULL if the CPU has no instruction for this working type."""
+    has_dots = pb_cpu_has_byte_dots() if index < BFLOAT_PAIRS else pb_cpu_has_bfloat_dots()
+    if index > PAIRS and not (name == "emulated64" or name == "avx512" and has_dots):
+        return NULL
+    module = import_module(module_name("kernels", name, WORKING_TYPES[index]))
     return <const KernelSet*>PyCapsule_GetPointer(module.capsule, NULL)
 
 
 cdef inline int working_type(Format format) noexcept nogil:
-    return 4 if format.gap else 2 * (format.kind != b"f") + (format.part_bytes == 8)
+    return 2 * (format.kind != b"f") + (format.part_bytes == 8)
 
 
 cdef const KernelSet* kernels_for(Format working, Py_ssize_t run_bytes) noexcept nogil:
     """The kernels for vectors that run along `run_bytes` of data."""
-    return loaded[run_bytes <= SHORT_RUN_BYTES][working_type(working)]
+    return tiles_for(working_type(working), run_bytes)
+
+
+cdef const KernelSet* tiles_for(int type, Py_ssize_t run_bytes) noexcept nogil:
+    return loaded[run_bytes <= SHORT_RUN_BYTES][type]
 
 
 cdef const KernelSet* widening_kernels(Format narrow, Py_ssize_t run_bytes) noexcept nogil:
@@ -74,7 +87,7 @@ cdef const KernelSet* widening_kernels(Format narrow, Py_ssize_t run_bytes) noex
     cdef bint is_half = narrow.part_bytes == 2 and (narrow.kind == b"f" or narrow.kind == BFLOAT)
     if narrow.swapped or not (is_half or narrow.kind == b"i" and narrow.part_bytes == 1):
         return NULL
-    return loaded[run_bytes <= SHORT_RUN_BYTES][5 + (narrow.kind == BFLOAT) if is_half else 7]
+    return tiles_for(BFLOATS if narrow.kind == BFLOAT else HALVES if is_half else BYTES, run_bytes)
 
 
 cdef dict formula_kernels(Format working):

@@ -4,9 +4,6 @@
 cdef enum:
     BFLOAT = 86  # "V", the kind of ml_dtypes' bfloat16
 
-cdef extern from "Python.h":
-    const Py_ssize_t UNPAIRED "PY_SSIZE_T_MAX"  # a gap: the second of each pair is zero
-
 # How a result takes sums of integers.
 cdef enum:
     SATURATES
@@ -20,7 +17,9 @@ cdef struct Format:
     char parts  # 2 for complex
     char swapped
     char rule  # of a result
-    # Unless 0, an element is a pair of bytes this far apart, or for the kernels a pair of int16.
+    # An element may be a group of terms, `gap` apart in an array, or side by side for the kernels.
+    char group    # 1, 2 or 4
+    char members  # how many of them an array has; the others are zero
     Py_ssize_t gap
 
 
@@ -32,8 +31,21 @@ cdef struct Run:
     Py_ssize_t count
 
 
-ctypedef void (*Reader)(const Run* run, const Format* source) noexcept nogil
-ctypedef bint (*Writer)(const Run* run, const Format* target, bint is_signed) noexcept nogil
+# Runs that follow each other.
+cdef struct Rows:
+    Py_ssize_t count, target, source
+
+
+cdef inline Run row_of(Run run, Rows rows, Py_ssize_t row) noexcept nogil:
+    run.target += row * rows.target
+    run.source += row * rows.source
+    return run
+
+
+ctypedef void (*Reader)(const Run* run, const Rows* rows, const Format* source) noexcept nogil
+ctypedef bint (*Writer)(
+    const Run* run, const Rows* rows, const Format* target, bint is_signed
+) noexcept nogil
 
 ctypedef int Kernel
 cdef enum:
@@ -89,6 +101,9 @@ cdef struct Move:
     Py_ssize_t target_next, source_next
     Py_ssize_t target_row, source_row
     Py_ssize_t size
+    # Unless ahead_row is 0, squares prefetch along the rows of the source, or else the target.
+    Py_ssize_t ahead_row, ahead
+    bint reads
 
 
 ctypedef void (*Mover)(
@@ -97,8 +112,25 @@ ctypedef void (*Mover)(
 
 ctypedef void (*WideAdder)(double* total, const char* partial, Py_ssize_t count) noexcept nogil
 
+ctypedef bint (*Finder)(const char* buffer, Py_ssize_t size) noexcept nogil
+
 ctypedef void (*RowFolder)(
     char* target, const char* source, Py_ssize_t rows, Py_ssize_t length
+) noexcept nogil
+
+
+# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
+cdef struct FormulaCall:
+    char* target
+    const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
+    Py_ssize_t masks[3]
+    char halves[4]          # for each source and the target: 0, or its kind if it holds halves
+    const char* ahead[2]    # memory to prefetch
+    double parameters[2]
+
+
+ctypedef void (*FormulaKernel)(
+    const FormulaCall* call, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil
 
 
@@ -115,20 +147,7 @@ cdef struct KernelSet:
     Writer write
     WideAdder add_wide  # integers go to integer totals
     RowFolder fold_rows
+    Finder holds_tiny
+    FormulaKernel stream_out  # a copy that goes past the caches
     const char* ones     # ONE_COUNT of them
     const char* no_bias  # UNROLLED vectors of -0, which adds nothing even to a zero
-
-
-# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
-cdef struct FormulaCall:
-    char* target
-    const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
-    Py_ssize_t masks[3]
-    char halves[4]          # for each source and the target: 0, or its kind if it holds halves
-    const char* ahead[2]    # memory to prefetch
-    double parameters[2]
-
-
-ctypedef void (*FormulaKernel)(
-    const FormulaCall* call, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil

@@ -12,7 +12,7 @@ from .contraction cimport (
 from .conversion cimport Format, element_bytes, format_of, is_whole, native
 from .kernel_set cimport FROM_FLOATS, WRAPS
 from .sweep cimport Stream
-from .tuning cimport USES_TO_SPLIT
+from .tuning cimport TERMS_TO_SPLIT, USES_TO_SPLIT
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows
 
@@ -143,15 +143,24 @@ cdef double count_points(const Space* space, out) except -1:
 
 
 cdef bint parts_fold_cheaply(const Space* space, int operand, int element) noexcept nogil:
-    """Whether a complex operand runs along its own axes, or is used often enough to be packed."""
+    """Whether a complex operand runs along its own axes, or is used often enough to be packed.
+
+    If c runs along the other's axes, it must be packed too, which a short sum does not repay.
+    """
     cdef int own = 1 << C | 1 << side_of(operand), other = 7 ^ own | 1 << C, index
-    cdef double uses = 1
+    cdef double uses = 1, terms = 1
+    cdef bint runs_along_own = False, packs_c = False
     for index in range(space.rank):
-        if space.sides[index] == own and space.axes[index].strides[operand] == element:
-            return True
+        if space.sides[index] == own:
+            runs_along_own |= space.axes[index].strides[operand] == element
         if space.sides[index] == other:
             uses *= space.axes[index].size
-    return uses >= USES_TO_SPLIT
+            packs_c |= space.axes[index].strides[0] == element
+        if not space.sides[index] & 1 << C:
+            terms *= space.axes[index].size
+    if packs_c and terms < TERMS_TO_SPLIT and uses >= USES_TO_SPLIT:
+        return False
+    return runs_along_own or uses >= USES_TO_SPLIT
 
 
 cdef void split_complex_numbers(Contraction* contraction, Space* space) noexcept nogil:

@@ -2,10 +2,10 @@
 
 from libc.string cimport memcpy
 
-from .kernel_set cimport Move
+from .kernel_set cimport FormulaCall, Move
 from .vector cimport (
     VECTOR_BYTES, Picks, first, load, load_some, load_splat, pick, prefetch, real, repeat_picks,
-    store, vec, zip_groups,
+    store, stream, vec, zip_groups,
 )
 
 cdef enum:
@@ -112,6 +112,9 @@ cdef inline void transpose_squares(
     for _square in range(count):
         for i in range(side):
             lines[i] = load_some(source + i * steps.source_row, size % VECTOR_BYTES, first(size))
+        if steps.ahead_row:
+            for i in range(side):
+                prefetch((source if steps.reads else target) + i * steps.ahead_row + steps.ahead)
         for level in range(3):
             span = 1 << level
             for i in range(side):
@@ -125,6 +128,21 @@ cdef inline void transpose_squares(
         source += steps.source_next
 
 
+cdef void stream_out(const FormulaCall* given, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
+    """A plain store first reads its line from memory. This one does not."""
+    cdef FormulaCall call = given[0]
+    cdef Py_ssize_t head = -<size_t>(call.target + at) % VECTOR_BYTES
+    cdef Py_ssize_t mask = call.masks[0] | VECTOR_BYTES - 1
+    memcpy(call.target + at, call.sources[0] + (at & mask), head)
+    at += head
+    while at + VECTOR_BYTES <= stop:
+        stream(call.target + at, load(call.sources[0] + (at & mask)))
+        prefetch(call.ahead[0] + at)
+        prefetch(call.ahead[1] + at)
+        at += VECTOR_BYTES
+    memcpy(call.target + at, call.sources[0] + (at & mask), stop - at)
+
+
 cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
@@ -132,6 +150,16 @@ cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcep
             (<uint64_t*>total)[i] += with_sign((<const real*>partial)[i])
         else:
             total[i] += (<const real*>partial)[i]
+
+
+cdef bint holds_tiny(const char* buffer, Py_ssize_t size) noexcept nogil:
+    """Whether a bfloat16 is under 2**-56, and not 0. If none is, no sum can be subnormal."""
+    cdef uint16_t least = 0xffff, doubled
+    cdef Py_ssize_t i
+    for i in range(size // 2):
+        doubled = 2 * (<const uint16_t*>buffer)[i] - 1  # without its sign, and with 0 last
+        least = min(least, doubled)
+    return least < ((127 - 56) << 8) - 1
 
 
 cdef void fold_rows(

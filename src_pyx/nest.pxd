@@ -1,7 +1,7 @@
 from libc.string cimport memset
 
 from .blas cimport BlasMatrix
-from .contraction cimport A, B, MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
+from .contraction cimport A, B, DIMENSIONS, MOST_AXES, MOST_OPERANDS, MOST_PAIRS, Contraction, Route
 from .layout cimport Layout
 from .tiling cimport Tiling
 from .totals cimport Scalar
@@ -25,6 +25,20 @@ cdef struct Nest:
     # Offsets in a thread's scratch memory
     Py_ssize_t held, totals, old_values
     Py_ssize_t buffers[MOST_OPERANDS]
+
+
+cdef struct Block:
+    char* data[MOST_OPERANDS]
+    char** following  # the next block's data, if the tiles prefetch it
+    Py_ssize_t extents[DIMENSIONS]
+    Py_ssize_t sizes[MOST_AXES]
+    Py_ssize_t positions[MOST_AXES]  # of the axes that are looped over
+
+
+# What a thread's buffers hold, by operand.
+cdef struct Held:
+    Py_ssize_t numbers[MOST_OPERANDS]  # of the blocks, from 1
+    char is_tiny[MOST_OPERANDS]
 
 
 # The arguments of one call.
@@ -71,7 +85,7 @@ cdef inline Py_ssize_t wide_count(const Nest* nest) noexcept nogil:
 
 cdef inline void empty_buffers(const Nest* nest, char* scratch) noexcept nogil:
     if nest.route.packs[A] or nest.route.packs[B]:
-        memset(scratch + nest.held, 0, MOST_OPERANDS * sizeof(Py_ssize_t))
+        memset(scratch + nest.held, 0, sizeof(Held))
 
 
 cdef Py_ssize_t free_slices(const Nest* nest) noexcept nogil

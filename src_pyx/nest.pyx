@@ -4,24 +4,15 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memset
 
 from .blas cimport multiply_with_blas
-from .contraction cimport (
-    BUFFERED, DIMENSIONS, DIRECT, WIDE, Axis, operand_count, side_of, spans,
-)
-from .conversion cimport Format, wide_format
-from .copying cimport Box, copy_box
+from .contraction cimport BUFFERED, DIRECT, WIDE, Axis, operand_count, side_of
+from .conversion cimport wide_format
+from .copying cimport Box
 from .isa cimport kernels_for
-from .kernel_set cimport GEMM, UNPAIRED
-from .layout cimport Layout, describe_copy
+from .kernel_set cimport GEMM
+from .layout cimport describe_copy
+from .packing cimport packed, transfer
 from .tiling cimport multiply_with_tiles
 from .totals cimport Scalar, finish_totals
-
-
-cdef struct Block:
-    char* data[MOST_OPERANDS]
-    char** following  # the next block's data, if the tiles prefetch it
-    Py_ssize_t extents[DIMENSIONS]
-    Py_ssize_t sizes[MOST_AXES]
-    Py_ssize_t positions[MOST_AXES]  # of the axes that are looped over
 
 
 cdef inline void locate(
@@ -55,84 +46,9 @@ cdef inline void locate(
             block.extents[dimension] = route.extents[dimension] // route.blocks[index] * size
 
 
-cdef bint transfer(const Nest* nest, const Block* block, int operand, char* buffer) noexcept nogil:
-    """Copy an operand's block into its buffer, or c's out of its own."""
-    cdef Format format = nest.contraction.format
-    cdef Box box
-    describe_copy(
-        &box, nest.layouts + operand, &nest.contraction, operand, block.sizes, format, operand > 0
-    )
-    if operand:
-        return copy_box(&box, buffer, block.data[operand])
-    return copy_box(&box, block.data[0], buffer)
-
-
-cdef bint ends_odd(const Nest* nest, const Block* block) noexcept nogil:
-    cdef int loop, index = nest.contraction.odd_axis
-    for loop in range(nest.loop_count):
-        if nest.loops[loop] == index:
-            return block.positions[loop] == nest.counts[index] - 1
-    return index >= 0
-
-
-cdef void pack_odd(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
-    """The whole pairs, then the last bytes, each paired with a zero."""
-    cdef const Layout* layout = nest.layouts + operand
-    cdef int place, index = nest.contraction.odd_axis
-    cdef Py_ssize_t whole = block.sizes[index] - 1
-    cdef Box box
-    if whole:
-        block.sizes[index] = whole
-        transfer(nest, &block, operand, buffer)
-    for place in range(layout.rank):
-        if layout.axes[place] == index:
-            buffer += whole * layout.buffer_strides[place]
-    block.sizes[index] = 1
-    describe_copy(
-        &box, layout, &nest.contraction, operand, block.sizes, nest.contraction.format, True
-    )
-    box.source_format.gap = UNPAIRED
-    copy_box(
-        &box, buffer, block.data[operand] + whole * nest.contraction.axes[index].strides[operand]
-    )
-
-
-cdef void pack_last_panel(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
-    cdef const Layout* layout = nest.layouts + operand
-    cdef Py_ssize_t* size = block.sizes + layout.panel_axis
-    cdef Py_ssize_t whole = size[0] // layout.panel
-    size[0] %= layout.panel
-    if whole and size[0]:
-        block.data[operand] += (
-            whole * layout.panel * nest.contraction.axes[layout.panel_axis].strides[operand]
-        )
-        transfer(nest, &block, operand, buffer + whole * layout.panel_bytes)
-
-
 cdef inline void report(const Nest* nest, const Job* job, bint misfit) noexcept nogil:
     if misfit and nest.contraction.operands[0].checked:
         job.overflowed[0] = True
-
-
-cdef char* packed(const Nest* nest, const Block* block, int operand, char* scratch) noexcept nogil:
-    """Fill an operand's buffer, unless it holds this block already."""
-    cdef Py_ssize_t* held = <Py_ssize_t*>(scratch + nest.held) + operand
-    cdef char* buffer = scratch + nest.buffers[operand]
-    cdef Py_ssize_t number = 0
-    cdef int loop, index
-    for loop in range(nest.loop_count):
-        index = nest.loops[loop]
-        if spans(side_of(operand), nest.contraction.axes[index].role):
-            number = number * nest.counts[index] + block.positions[loop]
-    if held[0] != number + 1:
-        held[0] = number + 1
-        if ends_odd(nest, block):
-            pack_odd(nest, block[0], operand, buffer)
-        else:
-            transfer(nest, block, operand, buffer)
-        if nest.layouts[operand].panel:
-            pack_last_panel(nest, block[0], operand, buffer)
-    return buffer
 
 
 cdef inline void multiply_block(
@@ -141,15 +57,17 @@ cdef inline void multiply_block(
     cdef const Route* route = &nest.route
     cdef char* blocks[MOST_OPERANDS]
     cdef int operand, pair
+    cdef bint is_tiny = False
     blocks[0] = block.data[0] if route.output == DIRECT else scratch + nest.buffers[0]
     for operand in range(1, operand_count(&nest.contraction)):
         blocks[operand] = block.data[operand]
         if route.packs[side_of(operand)]:
             blocks[operand] = packed(nest, block, operand, scratch)
+            is_tiny |= (<Held*>(scratch + nest.held)).is_tiny[operand]
     for pair in range(nest.contraction.pairs):
         if route.kernel < GEMM:
             multiply_with_tiles(
-                nest.tilings + pair, block.extents, alpha, beta, blocks, block.following
+                nest.tilings + pair, block.extents, alpha, beta, blocks, block.following, is_tiny
             )
             if nest.tilings[pair].joins_pairs:
                 return

@@ -1,6 +1,8 @@
-# log and power on vectors, with no branch. It builds on functions.pxi.
+# log and power on vectors. It builds on functions.pxi.
 
 from libc.math cimport INFINITY, NAN
+
+from .vector cimport any_lane
 
 
 cdef inline vec infinity() noexcept nogil:
@@ -76,6 +78,8 @@ cdef inline vec power(vec x, vec y) noexcept nogil:
     """As C's, but NaN if either is."""
     cdef vec a = absolute(x), huge = splat(2.0 ** 70), whole = by_precision(2.0 ** 23, 2.0 ** 52)
     cdef vec value = positive_power(a, smaller(huge, larger(-huge, y)))
+    if not any_lane(~(less(splat(0), x) & less(x, infinity()))):
+        return value
     cdef Bits is_zero = equal(a, splat(0)), is_edge = is_zero | equal(a, infinity())
     cdef vec limit = select(is_zero ^ less(y, splat(0)), splat(0), infinity())
     value = select(is_edge & ~equal(y, splat(0)), limit, value)

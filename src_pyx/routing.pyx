@@ -3,12 +3,15 @@
 from .blas cimport BlasMatrix, describe_for_blas
 from .blocking cimport choose_blocks, fit_scratch, sum_is_long
 from .contraction cimport (
-    A, B, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count, side_of,
+    A, B, BATCH, BUFFERED, C, DIRECT, K, M, MOST_OPERANDS, N, WIDE, Axis, operand_count,
+    pairs_bfloats, side_of,
 )
 from .conversion cimport element_bytes, is_whole, native, same_format
 from .costs cimport choose_repeats, choose_tile, estimate_cycles
-from .isa cimport kernels_for, widening_kernels
-from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel
+from .isa cimport (
+    BFLOAT_PAIRS, PAIRS, SIGNED_QUADS, UNSIGNED_QUADS, kernels_for, tiles_for, widening_kernels,
+)
+from .kernel_set cimport DOT, GATHER, GEMM, GEMV, KERNELS, LANES, TILE, Kernel, KernelSet
 from .layout cimport Layout, form_chains, lay_out
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, COPY_CYCLES, GOOD_ENOUGH_CYCLES, PANEL_BYTES, SMALL_PRODUCT,
@@ -58,7 +61,7 @@ cdef void mirror(Contraction* contraction) noexcept nogil:
 cdef bint can_widen_b(const Contraction* contraction, Kernel kernel) noexcept nogil:
     return (
         (kernel == TILE or kernel == DOT) and contraction.pairs == 1
-        and same_format(contraction.format, native(b"f", 4, 1))
+        and same_format(contraction.format, native(b"f", 4, 1)) and contraction.format.group == 1
         and widening_kernels(contraction.operands[B].format, 0) != NULL
     )
 
@@ -66,6 +69,8 @@ cdef bint can_widen_b(const Contraction* contraction, Kernel kernel) noexcept no
 cdef int required_packs(const Contraction* contraction, Kernel kernel) noexcept nogil:
     cdef int packs = contraction.unusual_scalars or contraction.keeps_real_part
     cdef int operand
+    if pairs_bfloats(contraction):
+        packs |= 1 << A | 1 << B  # their buffers are searched for tiny numbers
     for operand in range(operand_count(contraction)):
         if not same_format(contraction.operands[operand].format, contraction.format):
             packs |= 1 << side_of(operand)
@@ -78,6 +83,10 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
     cdef int index
     for index in range(contraction.rank):
         has[contraction.axes[index].role] = True
+    if pairs_bfloats(contraction):
+        return kernel == TILE
+    if contraction.format.group == 4:
+        return kernel == TILE and contraction.operands[B].has_sign
     if is_whole(contraction.format):
         return kernel == TILE or kernel == DOT and has[K]
     if kernel == LANES:
@@ -87,6 +96,19 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
     if kernel == GEMM:
         return has[M] and has[N]
     return kernel == TILE or has[N if kernel == GATHER else K]
+
+
+cdef const KernelSet* kernels_of(
+    const Route* route, const Contraction* contraction, Py_ssize_t run_bytes
+) noexcept nogil:
+    cdef int quads = SIGNED_QUADS if contraction.operands[A].has_sign else UNSIGNED_QUADS
+    if route.widens:
+        return widening_kernels(contraction.operands[B].format, run_bytes)
+    if contraction.format.group == 4:
+        return tiles_for(quads, run_bytes)
+    if contraction.format.group == 2:
+        return tiles_for(BFLOAT_PAIRS if pairs_bfloats(contraction) else PAIRS, run_bytes)
+    return kernels_for(contraction.format, run_bytes)
 
 
 cdef bint plan_route(
@@ -106,10 +128,8 @@ cdef bint plan_route(
     if route.totals[along] == 1 and kernel != TILE and preferred_packs < 0:
         return False  # nothing lies along its vectors
     cdef Py_ssize_t run_bytes = min(route.totals[along], 1024) * element_bytes(contraction.format)
-    route.kernels = kernels_for(contraction.format, run_bytes)
     route.widens = not route.packs[B] and can_widen_b(contraction, kernel)
-    if route.widens:
-        route.kernels = widening_kernels(contraction.operands[B].format, run_bytes)
+    route.kernels = kernels_of(route, contraction, run_bytes)
     if kernel == GEMV and route.packs[A]:
         scratch_limit = min(scratch_limit, 2 * PANEL_BYTES)  # it reads the buffer only once
     if kernel < GEMM:
@@ -174,7 +194,10 @@ cdef bint packing_is_idle(const Route* route, const Contraction* contraction) no
 
 
 cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_limit) except -1:
-    """Find the best route, and leave the contraction mirrored if that route takes it so."""
+    """Find the best route, and leave the contraction mirrored if that route takes it so.
+
+    Return how far it is from a preferred one.
+    """
     cdef Route route
     cdef int mirrored, kernel, packs, required, missed, best_missed = 8, best_mirrored = 0
     for mirrored in range(2):
@@ -199,4 +222,4 @@ cdef int choose_route(Route* best, Contraction* contraction, Py_ssize_t scratch_
         mirror(contraction)
     if best_mirrored:
         mirror(contraction)
-    return 0
+    return best_missed

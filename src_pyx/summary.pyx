@@ -15,10 +15,11 @@ cdef object summarise_nest(const Nest* nest):
     sizes = [1, 1, 1, 1]
     for index in range(nest.contraction.rank):
         sizes[nest.contraction.axes[index].role] *= nest.contraction.axes[index].size
-    cdef int terms = 2 if nest.contraction.format.gap else 1  # in each element
+    cdef int terms = nest.contraction.format.group
     sizes[K] *= terms
-    if (index := nest.contraction.odd_axis) >= 0:
-        sizes[K] -= sizes[K] // (2 * nest.contraction.axes[index].size)
+    if (index := nest.contraction.ragged_axis) >= 0:
+        missing = terms - nest.contraction.last_members
+        sizes[K] -= sizes[K] // (terms * nest.contraction.axes[index].size) * missing
     return ProductSummary(
         slots=[
             nest.contraction.operands[operand].slot
@@ -39,6 +40,7 @@ cdef object summarise_nest(const Nest* nest):
             nest.route.rows, tile_extent(&nest.route, &nest.contraction, N)
         ),
         vector_bytes=nest.route.kernels.vector_bytes,
+        group=terms,
         wide=nest.route.output == WIDE,
         splits_sum=nest.splits_sum,
     )
@@ -53,6 +55,7 @@ cdef object summarise_sweep(const Sweep* sweep, step):
         outputs=slots[sweep.inputs:],
         packed=[slot for slot, access in zip(slots, accesses) if access == COPIED],
         summed=[slot for slot, access in zip(slots, accesses) if access >= SUMMED],
+        uncached=[slot for i, slot in enumerate(slots) if sweep.streams[i].skips_caches],
         sizes=tuple([sweep.axes[index].size for index in range(sweep.rank - 1, -1, -1)]),
         block=tuple([sweep.blocks[index] for index in range(sweep.rank - 1, -1, -1)]),
         formulas=[(node.function, node.derivative) for node in step.nodes],

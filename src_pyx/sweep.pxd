@@ -21,6 +21,7 @@ cdef struct Stream:
     Access access
     int register
     bint keeps_real_part, accumulates
+    bint skips_caches
     bint spans_sums         # SUMMED over the inner loops, rather than within one block
     Py_ssize_t totals       # an offset in a thread's scratch memory
     Py_ssize_t block_totals, kept_blocks
@@ -46,6 +47,7 @@ cdef struct Sweep:
     Stream streams[MOST_ARRAYS]
     Instruction instructions[MOST_REGISTERS]
     bint constant[MOST_REGISTERS]
+    bint streams_out  # its last instructions write results past the caches
     double cycles
 
     Py_ssize_t blocks[MOST_AXES]

@@ -10,6 +10,9 @@ from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, T
 from .nest cimport Span, part_of, steps_in
 from .totals cimport finish_totals
 
+cdef extern from "vector.h":
+    void finish_streaming "pb_finish_streaming"() nogil
+
 
 cdef struct Block:
     Py_ssize_t count  # of elements
@@ -253,7 +256,7 @@ cdef inline void run_instruction(
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
         ahead = instruction.prefetches[i]
-        call.ahead[i] = call.target
+        call.ahead[i] = registers[instruction.sources[0]]
         if ahead >= 0:
             call.ahead[i] = block.data[ahead] + sweep.streams[ahead].next_block
     for i in range(instruction.count):
@@ -345,6 +348,8 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
             )
         step_forward(&block, sweep)
+    if sweep.streams_out:
+        finish_streaming()
 
 
 cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil:

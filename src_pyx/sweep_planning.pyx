@@ -10,7 +10,9 @@ from .sweep cimport (
     CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
 )
 from .sweep_blocking cimport choose_blocks, has_dense_blocks, order_axes
-from .tuning cimport CACHE_LINE, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, SHARED_TOTALS_ELEMENTS
+from .tuning cimport (
+    CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, SHARED_TOTALS_ELEMENTS,
+)
 
 CHEAP_FORMULAS = {
     "add", "subtract", "multiply", "maximum", "minimum", "conjugate", "scale", "relu",
@@ -64,6 +66,49 @@ cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
         else:
             cycles += CHEAP_FORMULA_CYCLES
     return cycles
+
+
+cdef double bytes_of(const Sweep* sweep, int stream) noexcept nogil:
+    cdef double size = element_bytes(sweep.streams[stream].operand.format)
+    cdef int index
+    for index in range(sweep.rank):
+        if sweep.axes[index].strides[stream]:
+            size *= sweep.axes[index].size
+    return size
+
+
+cdef bint outgrows_caches(const Sweep* sweep) noexcept nogil:
+    """Arrays that are updated are in cache anyway, and halves have kernels of their own."""
+    cdef double footprint = 0
+    cdef int i
+    for i in range(sweep.stream_count):
+        if sweep.streams[i].operand.shared or sweep.streams[i].operand.format.part_bytes == 2:
+            return False
+        footprint += bytes_of(sweep, i)
+    return footprint > CACHED_BYTES
+
+
+cdef void stream_results(Sweep* sweep, double elements) noexcept nogil:
+    """Each large, dense result gets one more instruction, which writes it past the caches."""
+    cdef Stream* stream
+    cdef Instruction* instruction
+    cdef int i
+    for i in range(sweep.inputs, sweep.stream_count):
+        stream = sweep.streams + i
+        if (
+            stream.accumulates or stream.keeps_real_part or not has_dense_blocks(sweep, i)
+            or not same_format(stream.operand.format, sweep.format)
+            or bytes_of(sweep, i) < elements * element_bytes(sweep.format)  # it is summed
+            or sweep.register_count == MOST_REGISTERS
+        ):
+            continue
+        instruction = sweep.instructions + sweep.instruction_count
+        instruction.kernel, instruction.on_halves = sweep.kernels.stream_out, NULL
+        instruction.count, instruction.sources[0], instruction.is_costly = 1, stream.register, False
+        instruction.target = stream.register = sweep.register_count
+        sweep.instruction_count += 1
+        sweep.register_count += 1
+        sweep.streams_out = stream.skips_caches = True
 
 
 cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
@@ -167,7 +212,7 @@ cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:
                     sweep.outer_blocks *= sweep.counts[index]
 
 
-cdef bint is_streamed(const Sweep* sweep, int stream) noexcept nogil:
+cdef bint is_contiguous(const Sweep* sweep, int stream) noexcept nogil:
     """Whether the array's next block follows this one, and is as dense."""
     cdef Py_ssize_t stride = element_bytes(sweep.streams[stream].operand.format)
     cdef int index
@@ -180,7 +225,7 @@ cdef bint is_streamed(const Sweep* sweep, int stream) noexcept nogil:
 
 cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_costly) noexcept nogil:
     """Memory idles while a formula is costly, works in buffers, or serves only some arrays."""
-    return is_streamed(sweep, stream) and (
+    return is_contiguous(sweep, stream) and not sweep.streams[stream].skips_caches and (
         sweep.instruction_count > 1 or sweep.streams[stream].access == COPIED
         or is_costly and stream < sweep.inputs
     )
@@ -189,12 +234,12 @@ cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_costly) n
 cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
     """Each formula asks for the next block of one or two arrays."""
     cdef Instruction* instruction
-    cdef int waiting = 0, index = sweep.loops[0], streamed = 0, i
+    cdef int waiting = 0, index = sweep.loops[0], contiguous = 0, i
     for i in range(sweep.stream_count):
-        streamed += is_streamed(sweep, i)
+        contiguous += is_contiguous(sweep, i)
     for instruction in sweep.instructions[:sweep.instruction_count]:
         instruction.prefetches = [-1, -1]
-        for i in range(1 + (instruction.is_costly or streamed > sweep.instruction_count)):
+        for i in range(1 + (instruction.is_costly or contiguous > sweep.instruction_count)):
             while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
                 if is_worth_prefetching(sweep, waiting, instruction.is_costly):
                     instruction.prefetches[i] = waiting
@@ -212,7 +257,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     cdef double cycles = add_instructions(sweep, nodes, registers)
     for i in range(sweep.stream_count):
         sweep.streams[i].register = i if i < sweep.inputs else registers[i - sweep.inputs]
-        sweep.streams[i].spans_sums = False
+        sweep.streams[i].spans_sums = sweep.streams[i].skips_caches = False
     for i in range(sweep.rank):
         elements *= sweep.axes[i].size
     order_axes(sweep)
@@ -220,6 +265,9 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     sweep.buffer_bytes = CACHE_LINE * (
         max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
     )
+    sweep.streams_out = False
+    if outgrows_caches(sweep):
+        stream_results(sweep, elements)
     choose_accesses(sweep)
     order_loops(sweep, elements)
     spread_prefetches(sweep)

@@ -8,9 +8,9 @@ from cython cimport unlikely
 
 from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, MOST_ROWS, TILE, Prefetch, TileCall
 from .vector cimport (
-    SHRINK, VECTOR_BYTES, Mask, advance, blend, first, keep, load, load_narrow, load_narrow_first,
-    load_some, load_splat, prefetch, real, settle, splat, store, swap_groups, times, vec,
-    zip_groups,
+    RAISES_B, SHRINK, VECTOR_BYTES, Mask, add_product, advance, blend, first, keep, load,
+    load_narrow, load_narrow_first, load_some, load_splat, prefetch, real, settle, splat, store,
+    swap_groups, times, vec, zip_groups,
 )
 
 cdef enum:
@@ -81,7 +81,8 @@ cdef inline void add_terms(
     """Add one term to each sum. The first term starts it: on Zen, zeroing costs a fifth more."""
     cdef int element = parts * sizeof(real), lanes = VECTOR_BYTES // element
     cdef vec right[2 * MOST_COLUMNS]
-    cdef vec left = splat(0), term
+    cdef vec left = splat(0), factor
+    cdef vec* total
     cdef const char* row
     cdef int i, j, part, size
     for j in range(columns):
@@ -109,11 +110,9 @@ cdef inline void add_terms(
                 if columns * parts > 1:
                     left = keep(left)
             for j in range(columns):
-                term = times(left, right[part * columns + j if kernel > GATHER else j])
-                if starts:
-                    sums[(part * columns + j) * rows + i] = term
-                else:
-                    sums[(part * columns + j) * rows + i] += term
+                factor = right[part * columns + j if kernel > GATHER else j]
+                total = sums + (part * columns + j) * rows + i
+                total[0] = times(left, factor) if starts else add_product(total[0], left, factor)
 
 
 cdef inline void sum_terms(
@@ -223,6 +222,31 @@ cdef inline void sum_dots(
         b += call.b_k2
     for i in range(count, count * ways):
         sums[i % count] += sums[i]
+
+
+cdef void sum_excess(vec* excess, const TileCall* call, const char* a, int rows) noexcept nogil:
+    """What raising b adds to each row of a tile: its product with a b of zeros, in every lane."""
+    cdef Py_ssize_t lanes = VECTOR_BYTES // 4, k = call.k, run, term
+    cdef Py_ssize_t whole = k & -lanes if call.a_k == 4 else 0
+    cdef const char* starts[MOST_ROWS]
+    cdef vec sums[MOST_ROWS]
+    cdef int i, level
+    for i in range(MOST_ROWS):
+        excess[i] = splat(0)
+    for run in range(call.k2):
+        for i in range(MOST_ROWS):
+            starts[i], sums[i] = a + run * call.a_k2 + min(i, rows - 1) * call.a_row, splat(0)
+        for term in range(whole // lanes):
+            for i in range(MOST_ROWS):
+                sums[i] = add_product(sums[i], load(starts[i] + term * VECTOR_BYTES), splat(0))
+        for level in range(1, 5):
+            for i in range(MOST_ROWS):
+                sums[i] += swap_groups(sums[i], VECTOR_BYTES >> level)
+        for term in range(whole, k):
+            for i in range(MOST_ROWS):
+                sums[i] = add_product(sums[i], load_splat(starts[i] + term * call.a_k, 4), splat(0))
+        for i in range(MOST_ROWS):
+            excess[i] += sums[i]
 
 
 cdef inline void join_parts(
@@ -336,6 +360,8 @@ cdef inline void walk_tiles(
 ) noexcept nogil:
     cdef vec sums[MOST_SUMS]
     cdef vec values[MOST_SUMS]  # apart, so that the branches of writing cannot spill the sums
+    cdef vec excess[MOST_ROWS]
+    cdef bint has_excess = False
     cdef Mask mask = first(call.tail if tail == ANY_TAIL else tail)
     cdef Tail last
     cdef const char* base
@@ -344,6 +370,9 @@ cdef inline void walk_tiles(
     while True:
         if unlikely(ahead != NULL):
             prefetch_next_lines(ahead)
+        if RAISES_B and not has_excess:
+            sum_excess(excess, call, a, rows)
+            has_excess = call.a_next == 0
         if kernel == DOT:
             sum_dots(sums, call, a, b, last, rows, columns, parts, tail)
         elif loop >= A_ALONG_K:
@@ -354,6 +383,8 @@ cdef inline void walk_tiles(
         else:
             sum_terms(sums, call, a, b, last, kernel, rows, columns, parts, tail)
         join_parts(values, sums, kernel, rows * columns, parts, call.conjugation)
+        for j in range(rows * columns * RAISES_B):
+            values[j] -= excess[j % rows]
         if kernel == DOT:
             for j in range(columns):
                 write_dots(

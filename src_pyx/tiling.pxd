@@ -22,6 +22,7 @@ cdef struct Tiling:
     int operands[3]           # by side
     bint leads_a              # it prefetches a's next rows, rather than its next block
     const TileKernel* kernels  # [rows][columns][tail / 4]
+    const TileKernel* tiny_kernels  # the same, for pairs of bfloat16 that those would take for 0
 
 
 cdef void plan_tiling(
@@ -33,5 +34,5 @@ cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts)
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    char** blocks, char** following,
+    char** blocks, char** following, bint is_tiny,
 ) noexcept nogil

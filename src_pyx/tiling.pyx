@@ -3,9 +3,10 @@
 from libc.string cimport memcmp, memset
 
 from .blocking cimport shares_b, tile_extent
-from .contraction cimport A, B, BATCH, K, K2, M, N
+from .contraction cimport A, B, BATCH, K, K2, M, N, pairs_bfloats
 from .conversion cimport element_bytes
-from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS
+from .isa cimport TINY_PAIRS, tiles_for
+from .kernel_set cimport DOT, GATHER, LANES, MOST_COLUMNS, TAILS, TILE
 from .tuning cimport TERMS_IN_REGISTER, TERMS_TO_UNROLL
 
 
@@ -48,6 +49,8 @@ cdef void plan_tiling(
         while tiling.element_bytes << tiling.column_shift < tiling.vector_bytes:
             tiling.column_shift += 1
     tiling.kernels = route.kernels.tiles[route.kernel][contraction.format.parts - 1][0][0]
+    if pairs_bfloats(contraction):
+        tiling.tiny_kernels = tiles_for(TINY_PAIRS, 0).tiles[TILE][0][0][0]
 
     call.a_row, call.b_column, call.c_row, call.c_column = (
         a[M], b[N], c[M], c[N]
@@ -76,25 +79,26 @@ cdef void join_pairs(Tiling* tilings, const Route* route, const Layout* layouts)
 
 
 cdef inline void run_tiles(
-    const Tiling* tiling, TileCall* call, const Py_ssize_t* sizes,
+    const Tiling* tiling, const TileKernel* kernels, TileCall* call, const Py_ssize_t* sizes,
     const char* a, const char* b, char* c, Py_ssize_t count,
 ) noexcept nogil:
     cdef Py_ssize_t along = call.k if tiling.vector_loop < 0 else sizes[tiling.vector_loop]
     cdef Py_ssize_t columns = ((sizes[tiling.column_loop] - 1) >> tiling.column_shift) + 1
     call.tail = along * tiling.element_bytes & (tiling.vector_bytes - 1)
-    tiling.kernels[
+    kernels[
         (sizes[tiling.row_loop] * (MOST_COLUMNS + 1) + columns) * TAILS + call.tail // 4
     ](call, a, b, c, count)
 
 
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
-    char** blocks, char** following,
+    char** blocks, char** following, bint is_tiny,
 ) noexcept nogil:
     """By operand, `blocks` is where the kernel finds each block, and `following` the next one."""
     cdef const char* a = blocks[tiling.operands[A]]
     cdef const char* b = blocks[tiling.operands[B]]
     cdef char* c = blocks[0]
+    cdef const TileKernel* kernels = tiling.tiny_kernels if is_tiny else tiling.kernels
     cdef TileCall call = tiling.call
     call.k, call.k2 = extents[K], extents[K2]
     if tiling.joins_pairs:
@@ -132,11 +136,11 @@ cdef void multiply_with_tiles(
                 ahead.starts[A] -= ahead.tiles * ahead.nexts[A]
             if count:
                 sizes[0] = inner.tile
-                run_tiles(tiling, &call, sizes, a + in_a, b + in_b, c + in_c, count)
+                run_tiles(tiling, kernels, &call, sizes, a + in_a, b + in_b, c + in_c, count)
             sizes[0] = extents[inner.dimension] - covered
             if sizes[0]:
                 run_tiles(
-                    tiling, &call, sizes, a + in_a + covered * inner.a,
+                    tiling, kernels, &call, sizes, a + in_a + covered * inner.a,
                     b + in_b + covered * inner.b, c + in_c + covered * inner.c, 1,
                 )
             j += middle.tile

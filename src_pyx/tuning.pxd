@@ -3,7 +3,7 @@
 cdef enum:
     # Blocks
     CACHE_LINE = 64
-    CACHED_BYTES = 24 * 1024 * 1024  # a larger call reads from memory, and prefetches
+    CACHED_BYTES = 24 * 1024 * 1024  # a larger call prefetches, and writes past the caches
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
     TERMS_TO_UNROLL = 24
@@ -14,6 +14,8 @@ cdef enum:
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
     LARGE_ITEM = 1500             # M * N * K from which a stack is walked matrix by matrix
     MOST_STRIDED_TILES = 7        # along a side of a matrix, if tiles walk along the stack
+    FAR_ROW_BYTES = 2048          # the hardware does not follow many rows this far apart
+    SHORT_ROW_BYTES = 512         # and if they are this short, it has no time to
     STREAMED_ROWS = 16            # rows of a wide b read side by side when it is used only once
     GEMM_SIDE = 2048
     GEMM_DEPTH = 1024
@@ -69,5 +71,6 @@ cdef enum:
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
     SCANNED_PRODUCTS = 500000     # from which integers are scanned for a bound
     USES_TO_SPLIT = 24            # of each complex number, to repay packing its parts apart
+    TERMS_TO_SPLIT = 4            # in a sum, to repay packing the result too
     SCANNED_REUSE = 24
     SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing

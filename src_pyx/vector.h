@@ -1,8 +1,8 @@
 /* Vector primitives and CPU detection: all the C in phiblas.
  *
  * A kernel module is compiled with PB_REAL (float, double, uint32_t or uint64_t) and PB_BYTES
- * (16, 32 or 64). With PB_PAIRS, each lane of a factor holds two int16. With PB_HALF, PB_BFLOAT
- * or PB_INT8, the second factor has that type in memory, and is widened as it is loaded.
+ * (16, 32 or 64). With PB_HALF, PB_BFLOAT or PB_INT8, the second factor has that type in memory,
+ * and is widened as it is loaded. Other names put several terms in each lane: see pb_add_product.
  * Sizes are in bytes, and no pointer needs any alignment. */
 #ifndef PHIBLAS_VECTOR_H
 #define PHIBLAS_VECTOR_H
@@ -15,13 +15,20 @@
 
 #ifdef __x86_64__
 #define pb_cpu_supports(feature) __builtin_cpu_supports(feature)
+#define pb_cpu_is(vendor) __builtin_cpu_is(vendor)
+#define pb_finish_streaming() __builtin_ia32_sfence()
 #else
 #define pb_cpu_supports(feature) 0
+#define pb_cpu_is(vendor) 0
+#define pb_finish_streaming()
 #endif
 #define pb_cpu_has_avx2() (pb_cpu_supports("avx2") && pb_cpu_supports("fma"))
 #define pb_cpu_has_avx512()                                                                   \
     (pb_cpu_supports("avx512f") && pb_cpu_supports("avx512vl") && pb_cpu_supports("avx512bw") \
      && pb_cpu_supports("avx512dq"))
+#define pb_cpu_has_byte_dots() pb_cpu_supports("avx512vnni")
+/* Only AMD's are known to beat widening. */
+#define pb_cpu_has_bfloat_dots() (pb_cpu_supports("avx512bf16") && pb_cpu_is("amd"))
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -84,17 +91,44 @@ PB_INLINE pb_vec pb_splat(pb_real value) { return value - (pb_vec){0}; }
 #define PB_WHOLE ((pb_real)0.5 == 0)
 #define pb_rint(value) (sizeof(pb_real) == 4 ? __builtin_rintf(value) : __builtin_rint(value))
 
-#ifndef PB_PAIRS
-#define pb_times(a, b) ((a) * (b))
-#elif defined(PB_X86)
-typedef long long pb_words __attribute__((vector_size(PB_BYTES)));
-#define pb_times(a, b) ((pb_vec)PB_X86(madd_epi16)((pb_words)(a), (pb_words)(b)))
+/* Signed bytes meet only unsigned ones, so b's are raised by 128; the tile takes that off again. */
+#ifdef PB_SIGNED_QUADS
+#define PB_RAISES_B 1
 #else
-PB_INLINE pb_vec pb_times(pb_vec a, pb_vec b) {
-    pb_i32s low = ((pb_i32s)(a << 16) >> 16) * ((pb_i32s)(b << 16) >> 16);
-    return (pb_vec)(low + ((pb_i32s)a >> 16) * ((pb_i32s)b >> 16));
-}
+#define PB_RAISES_B 0
 #endif
+
+/* sum + a * b. A lane of a and b may hold two int16 (PB_PAIRS), four bytes (_QUADS, named for a's),
+ * or two bfloat16. PB_BFLOAT_PAIRS takes subnormal numbers for zero, and PB_TINY_PAIRS does not. */
+PB_INLINE pb_vec pb_add_product(pb_vec sum, pb_vec a, pb_vec b) {
+#if defined(PB_PAIRS) && defined(PB_X86)
+    typedef long long words __attribute__((vector_size(PB_BYTES)));
+    sum += (pb_vec)PB_X86(madd_epi16)((words)a, (words)b);
+#elif defined(PB_PAIRS)
+    sum += (pb_vec)(((pb_i32s)(a << 16) >> 16) * ((pb_i32s)(b << 16) >> 16));
+    sum += (pb_vec)(((pb_i32s)a >> 16) * ((pb_i32s)b >> 16));
+#elif defined(PB_SIGNED_QUADS) || defined(PB_UNSIGNED_QUADS)
+    pb_vec with_sign = PB_RAISES_B ? a : b, without = PB_RAISES_B ? b ^ 0x80808080 : a;
+#ifdef PB_AVX512 /* GCC copies the sum around the intrinsic */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(without), "v"(with_sign));
+#else
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (without << shift >> 24) * (pb_vec)((pb_i32s)(with_sign << shift) >> 24);
+#endif
+#elif defined(PB_BFLOAT_PAIRS) && defined(PB_AVX512)
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(PB_BFLOAT_PAIRS) || defined(PB_TINY_PAIRS)
+    typedef uint32_t words __attribute__((vector_size(PB_BYTES)));
+    sum += (pb_vec)((words)a & 0xffff0000) * (pb_vec)((words)b & 0xffff0000);
+    sum += (pb_vec)((words)a << 16) * (pb_vec)((words)b << 16);
+#else
+    sum += a * b;
+#endif
+    return sum;
+}
+
+/* Adding to -0 changes nothing, so the compiler leaves it out. */
+#define pb_times(a, b) pb_add_product(-(pb_vec){0}, a, b)
 
 /* Keeps the compiler from loading a vector again for each use. */
 PB_INLINE pb_vec pb_keep(pb_vec value) {
@@ -163,6 +197,13 @@ PB_INLINE void pb_store(char *to, pb_vec value, int bytes) {
     PB_STORE_AS(four, {lanes[0], lanes[1], lanes[2], lanes[3]})
 #endif
 }
+
+/* Stores past the caches, at a multiple of PB_BYTES. Other threads see it after pb_finish_streaming. */
+#ifdef PB_X86
+#define pb_stream(to, value) PB_X86(stream_ps)((float *)(to), (pb_f32s)(value))
+#else
+#define pb_stream(to, value) pb_store(to, value, PB_BYTES)
+#endif
 
 /* pb_load_first reads the first bytes of a vector, and no others; the rest is zero. */
 #if defined(PB_AVX512)
@@ -248,6 +289,17 @@ typedef __typeof__((pb_vec){0} < (pb_vec){0}) pb_bits;
 
 PB_INLINE pb_vec pb_select(pb_bits test, pb_vec yes, pb_vec no) {
     return (pb_vec)((test & (pb_bits)yes) | (~test & (pb_bits)no));
+}
+
+PB_INLINE int pb_any(pb_bits test) {
+#if defined(PB_AVX512)
+    return _mm512_movepi32_mask((__m512i)test) != 0;
+#elif defined(PB_X86)
+    return PB_X86(movemask_ps)((pb_f32s)test) != 0;
+#else
+    pb_bits none = {0};
+    return memcmp(&test, &none, sizeof test) != 0;
+#endif
 }
 
 /* A vector of float32, from and to half as many bytes of float16, or of bfloat16. */

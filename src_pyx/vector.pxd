@@ -9,10 +9,12 @@ cdef extern from "vector.h" nogil:
     const int VECTOR_BYTES "PB_BYTES"
     const bint IS_WHOLE "PB_WHOLE"
     const int SHRINK "PB_SHRINK"
+    const bint RAISES_B "PB_RAISES_B"
 
     vec load_narrow "pb_load_narrow"(const char* source)
     vec load_narrow_first "pb_load_narrow_first"(const char* source, int lanes)
     vec times "pb_times"(vec a, vec b)
+    vec add_product "pb_add_product"(vec total, vec a, vec b)
     vec load_halves "pb_load_halves"(const char* source, bint is_bfloat)
     void store_halves "pb_store_halves"(char* target, vec value, bint is_bfloat)
     real round_to_even "pb_rint"(real value)
@@ -26,6 +28,7 @@ cdef extern from "vector.h" nogil:
     Mask first "pb_first"(int size)
     vec load_first "pb_load_first"(const char* source, Mask mask)
     void store "pb_store"(char* target, vec value, int size)
+    void stream "pb_stream"(char* target, vec value)
     vec zip_groups "pb_zip"(vec a, vec b, int size, bint odd)
     vec blend "pb_blend"(vec a, vec b, int size, int index)
     Picks repeat_picks "pb_repeat_picks"(int vector, int times, int size)
@@ -35,6 +38,7 @@ cdef extern from "vector.h" nogil:
     Bits less "pb_less"(vec a, vec b)
     Bits at_most "pb_at_most"(vec a, vec b)
     Bits equal "pb_equal"(vec a, vec b)
+    bint any_lane "pb_any"(Bits test)
     Bits bits_of "pb_bits_of"(vec a)
     Bits shift_left "pb_shift_left"(Bits a, int count)
     vec from_bits "pb_from_bits"(Bits a)

@@ -106,6 +106,25 @@ def test_many_blocks(instruction_set, threads, dtype):
         check_product_rule(x, y, dout, *padded, pb.elementwise_grad(x, y, dout, "multiply"))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.cpu_only
+def test_results_that_outgrow_the_caches(instruction_set, threads, dtype):
+    shape = (13_000_000 // 1001 // np.dtype(dtype).itemsize, 1001)
+    x, rows = random(shape, dtype, 1), random(shape[1:], dtype, 2)
+    assert "past the caches: out" in str(pb.explain(pb.elementwise, x, rows, "subtract"))
+    for y in (rows, rows[0], x[:, :1]):
+        assert_array_equal(pb.elementwise(x, y, "subtract"), x - y)
+
+    # Misaligned by one real number, between margins that must stay as they are.
+    memory = np.zeros((2, x.view(x.real.dtype).size + 3), x.real.dtype)
+    outs = tuple(row[1:-2].view(dtype).reshape(shape) for row in memory)
+    for dout in (x, np.broadcast_to(rows[0], shape)):
+        pb.elementwise_grad(x, x, dout, "subtract", out=outs)
+        assert_array_equal(outs[0], dout)
+        assert_array_equal(outs[1], -dout)
+    assert not memory[:, [0, -2, -1]].any()
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.cpu_only
 def test_loops_stay_inside_their_arrays(instruction_set, dtype):

@@ -8,7 +8,7 @@ from arrays import DTYPES, LAYOUTS, at_page_edge, in_layout, random
 from reference import ARGUMENT_COUNTS, ROLES, assert_close, check, expected, kernels_of
 
 import phiblas as pb
-from phiblas._native import routing
+from phiblas._native import isa, routing
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES)
 PACKS = ["", "a", "b", "c", "ab", "ac", "bc", "abc"]
@@ -131,7 +131,12 @@ def test_default_routes_on_each_instruction_set(instruction_set, dtype):
         check(1, [x, y, product])
 
 
-def test_each_kernel_is_the_default_somewhere():
+@pytest.mark.parametrize(
+    "instruction_set", [name for name in isa.available() if name != "avx512"][-1:], indirect=True
+)
+def test_each_kernel_is_the_default_somewhere(instruction_set):
+    """With 64-byte vectors, that depends on which kernels BLAS has chosen."""
+
     def default(x, y, **options):
         return kernels_of(pb.matmul, x, y, **options)
 

@@ -46,6 +46,9 @@ def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
     if case.order == 1 and name.startswith("fused"):
         saved = getattr(pb, name)(*arguments[:2], save_intermediate=True, **options)
         options["result"], options["intermediate"] = saved
+    if case.fused:  # as one would write it: a keyword costs a tiny call a tenth of its time
+        arguments.append(options.pop("op" if case.fused == "none" else "functors"))
+        options = {key: value for key, value in options.items() if key != "axis" or value >= 0}
     name += ("", "_grad", "_double_grad", "_triple_grad")[case.order]
     return [partial(getattr(pb, name), *arguments, **options)]
 

@@ -24,6 +24,7 @@ ROUTES = {
     **{name: f"kernel: {name} " for name in routing.KERNEL_NAMES[:4]},
     **{name: f"kernel: BLAS {name}" for name in routing.KERNEL_NAMES[4:]},
     "map_reduce": "map_reduce(",
+    "terms in groups": "terms in a lane",
     "packed blocks": "packed by block",
     "a product's sum in 64 bits": "blocks added in 64 bits",
     "a map_reduce's sum in 64 bits": "sum: d",
