@@ -129,7 +129,7 @@ cdef bint passes_once(const Route* route, const Contraction* contraction) noexce
     """Whether each matrix of a block is visited once, so that the block need not stay in L1."""
     if route.kernel >= LANES or contraction.pairs > 1:
         return False
-    if route.packs[A] or route.packs[B] or route.packs[C]:
+    if route.packs[A] or route.packs[C] or route.packs[B] and route.totals[BATCH] > 1:
         return False
     if route.totals[BATCH] > 1 and has_large_items(route):
         return True

@@ -1,7 +1,7 @@
 """Copies a block between an array and a scratch buffer, transposing or converting on the way."""
 
 from .contraction cimport magnitude
-from .conversion cimport convert_elements, element_bytes, same_format
+from .conversion cimport Format, convert_elements, element_bytes, same_format
 from .isa cimport kernels_for
 from .kernel_set cimport KernelSet, Move, Mover, Rows, Run
 from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES, FAR_ROW_BYTES, SHORT_ROW_BYTES
@@ -51,9 +51,8 @@ cdef inline void plan_prefetch(Move* move, const Box* box, BoxAxis along) noexce
 
 
 cdef void choose_method(Method* method, Box* box) noexcept nogil:
-    cdef const KernelSet* kernels = kernels_for(
-        box.target_format if box.reads else box.source_format, 0
-    )
+    cdef const Format* working = &box.target_format if box.reads else &box.source_format
+    cdef const KernelSet* kernels = kernels_for(working[0], 0)
     cdef int element = element_bytes(box.source_format)
     cdef int written = -1, read = -1, side = 8, i
     cdef const Mover* transposers = kernels.transposers[box.source_format.parts - 1]
@@ -73,10 +72,10 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
     if not same_format(box.source_format, box.target_format):
         method.mover = NULL
     elif written >= 0 and (written == read or box.axes[written].source == 0):
-        if written != read:
-            method.mover = kernels.fill_rows[box.source_format.parts - 1]
         method.piece[written] = box.axes[written].size
         method.move.size *= box.axes[written].size
+        kernels = kernels_for(working[0], method.move.size // 4)  # whole wide vectors, mostly
+        method.mover = kernels.copy_rows if written == read else kernels.fill_rows[working.parts - 1]
         method.piece_cycles = 1 + 1.3 * ((method.move.size - 1) // kernels.vector_bytes + 1)
     elif written >= 0 and read >= 0:
         while side > 1 and (

@@ -202,10 +202,14 @@ cdef double vector_block_cycles(
     return items * cycles + calls * CALL_CYCLES
 
 
-cdef double blas_block_cycles(const Route* route, const Contraction* contraction) noexcept nogil:
+cdef double blas_block_cycles(
+    const Route* route, const Contraction* contraction, const Layout* layouts
+) noexcept nogil:
     cdef double m = route.extents[M], n = route.extents[N], k = route.extents[K]
     cdef double element = element_bytes(contraction.format)
-    cdef int vector_bytes = min(route.kernels.vector_bytes, BLAS_VECTOR_BYTES)
+    cdef int vector_bytes = route.kernels.vector_bytes
+    if route.kernel == GEMM or layouts[A].strides[K] == element:  # else it waits for memory
+        vector_bytes = min(vector_bytes, BLAS_VECTOR_BYTES)
     cdef double per_product = 0.5 * contraction.format.parts * element / vector_bytes
     if route.kernel == GEMV:
         return BLAS_CALL_CYCLES + (m + 2) * (k + 24) * per_product * 1.1
@@ -243,7 +247,7 @@ cdef double estimate_cycles(
     for index in range(contraction.rank):
         whole_blocks *= <double>contraction.axes[index].size / route.blocks[index]
     if route.kernel >= GEMM:
-        cycles = blas_block_cycles(route, contraction)
+        cycles = blas_block_cycles(route, contraction, layouts)
     else:
         cycles = vector_block_cycles(route, contraction, layouts)
     cycles = cycles * whole_blocks * contraction.pairs + BLOCK_CYCLES * results * sums

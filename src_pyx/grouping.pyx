@@ -48,10 +48,7 @@ cdef void group_terms(Contraction* contraction, int index, int group) noexcept n
         own.format.group = own.format.members = group
         own.format.gap = axis.strides[operand]
         axis.strides[operand] *= group
-        if (
-            own.format.gap == own.format.part_bytes == 4 // group
-            and own.format.kind != b"b" and not contraction.last_members
-        ):
+        if own.format.gap == own.format.part_bytes == 4 // group and own.format.kind != b"b":
             own.format = contraction.format  # it holds just what the kernels take
 
 

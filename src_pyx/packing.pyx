@@ -3,9 +3,10 @@
 from libc.string cimport memset
 
 from .contraction cimport pairs_bfloats, side_of, spans
-from .conversion cimport Format
+from .conversion cimport Format, native, same_format
 from .copying cimport Box, copy_box
 from .isa cimport kernels_for
+from .kernel_set cimport BFLOAT
 from .layout cimport Layout, describe_copy
 from .nest cimport Held
 
@@ -33,7 +34,7 @@ cdef bint ends_ragged(const Nest* nest, const Block* block) noexcept nogil:
 cdef void pack_ragged(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
     """The whole groups, then the last ones, filled up with zeros."""
     cdef const Layout* layout = nest.layouts + operand
-    cdef int place, index = nest.contraction.ragged_axis
+    cdef int place, size, index = nest.contraction.ragged_axis
     cdef Py_ssize_t whole = block.sizes[index] - 1
     cdef Box box
     if whole:
@@ -46,10 +47,21 @@ cdef void pack_ragged(const Nest* nest, Block block, int operand, char* buffer) 
     describe_copy(
         &box, layout, &nest.contraction, operand, block.sizes, nest.contraction.format, True
     )
+    if same_format(box.source_format, box.target_format):  # whole groups needed no conversion
+        size = 4 // box.target_format.group
+        box.source_format = native(BFLOAT if size == 2 else b"u", size, 1)
+        box.source_format.group, box.source_format.gap = 4 // size, size
     box.source_format.members = nest.contraction.last_members
     copy_box(
         &box, buffer, block.data[operand] + whole * nest.contraction.axes[index].strides[operand]
     )
+
+
+cdef void pack(const Nest* nest, const Block* block, int operand, char* buffer) noexcept nogil:
+    if ends_ragged(nest, block):
+        pack_ragged(nest, block[0], operand, buffer)
+    else:
+        transfer(nest, block, operand, buffer)
 
 
 cdef void pack_last_panel(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
@@ -61,7 +73,7 @@ cdef void pack_last_panel(const Nest* nest, Block block, int operand, char* buff
         block.data[operand] += (
             whole * layout.panel * nest.contraction.axes[layout.panel_axis].strides[operand]
         )
-        transfer(nest, &block, operand, buffer + whole * layout.panel_bytes)
+        pack(nest, &block, operand, buffer + whole * layout.panel_bytes)
 
 
 cdef char* packed(const Nest* nest, const Block* block, int operand, char* scratch) noexcept nogil:
@@ -79,10 +91,7 @@ cdef char* packed(const Nest* nest, const Block* block, int operand, char* scrat
     if pairs_bfloats(&nest.contraction) and held.numbers[operand] == 0:
         memset(buffer, 0, size)  # its padding is searched too
     held.numbers[operand] = number + 1
-    if ends_ragged(nest, block):
-        pack_ragged(nest, block[0], operand, buffer)
-    else:
-        transfer(nest, block, operand, buffer)
+    pack(nest, block, operand, buffer)
     if nest.layouts[operand].panel:
         pack_last_panel(nest, block[0], operand, buffer)
     if pairs_bfloats(&nest.contraction):

@@ -69,8 +69,8 @@ cdef bint can_widen_b(const Contraction* contraction, Kernel kernel) noexcept no
 cdef int required_packs(const Contraction* contraction, Kernel kernel) noexcept nogil:
     cdef int packs = contraction.unusual_scalars or contraction.keeps_real_part
     cdef int operand
-    if pairs_bfloats(contraction):
-        packs |= 1 << A | 1 << B  # their buffers are searched for tiny numbers
+    if pairs_bfloats(contraction) or contraction.ragged_axis >= 0:
+        packs |= 1 << A | 1 << B  # to be searched for tiny numbers, or filled up with zeros
     for operand in range(operand_count(contraction)):
         if not same_format(contraction.operands[operand].format, contraction.format):
             packs |= 1 << side_of(operand)

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from .conversion cimport element_bytes, same_format, wide_format
 from .copying cimport Box, BoxAxis, append_axis, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, TileCall
+from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, Move, TileCall
 from .nest cimport Span, part_of, steps_in
 from .totals cimport finish_totals
 
@@ -99,6 +99,14 @@ cdef void describe_block(
         stride *= block.sizes[index]
 
 
+cdef bint repeats_elements(const Box* box) noexcept nogil:
+    cdef int index
+    for index in range(box.rank):
+        if box.axes[index].source == 0:
+            return True
+    return False
+
+
 cdef void convert_first(Box* box, const char** source, char* spare) noexcept nogil:
     """Convert each element that a box repeats once, into `spare`, and have it read from there."""
     cdef Py_ssize_t stride = element_bytes(box.target_format)
@@ -118,19 +126,25 @@ cdef void read_input(
 ) noexcept nogil:
     cdef Box box
     cdef const char* source = block.data[stream]
-    cdef int element = element_bytes(sweep.format), index
-    describe_block(&box, block, sweep, stream, sweep.format, True)
-    if sweep.streams[stream].access == CONSTANT:
-        box.rank = 0
-        append_axis(&box, UNROLLED * sweep.kernels.vector_bytes // element, element, 0)
-    for index in range(box.rank):
-        if box.axes[index].source == 0 and not same_format(box.source_format, sweep.format):
-            convert_first(&box, &source, spare)
-    copy_box(&box, buffer, source)
+    cdef bint is_constant = sweep.streams[stream].access == CONSTANT
+    cdef bint converts = not same_format(sweep.streams[stream].operand.format, sweep.format)
+    cdef Move fill = Move(0, 0, 0, 0, UNROLLED * sweep.kernels.vector_bytes, 0, 0, True)
+    if converts or not is_constant:
+        describe_block(&box, block, sweep, stream, sweep.format, True)
+    if converts and (is_constant or repeats_elements(&box)):
+        convert_first(&box, &source, spare)
+    if is_constant:
+        sweep.kernels.fill_rows[sweep.format.parts - 1](&fill, buffer, source, 1)
+    else:
+        copy_box(&box, buffer, source)
+
+
+cdef inline char* buffer_of(const Sweep* sweep, char* scratch, int register) noexcept nogil:
+    return scratch + sweep.buffers + register * sweep.buffer_bytes
 
 
 cdef inline char* spare_buffer(const Sweep* sweep, char* scratch) noexcept nogil:
-    return scratch + sweep.buffers + sweep.register_count * sweep.buffer_bytes
+    return buffer_of(sweep, scratch, sweep.register_count)
 
 
 cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
@@ -291,7 +305,8 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
     cdef Span steps = steps_in(slice, outer.length, sweep.sum_blocks)
     cdef char* scratch = job.scratch + slice.thread * job.scratch_per_thread
     cdef char* registers[MOST_REGISTERS]
-    cdef bint changed[MOST_REGISTERS]
+    # Not flags that each block clears: reading after a memset waits for all earlier stores.
+    cdef Py_ssize_t changed_at[MOST_REGISTERS]
     cdef char halves[MOST_REGISTERS]
     cdef char* held[MOST_ARRAYS]
     cdef const Stream* stream
@@ -306,6 +321,8 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
             overlap = vector * UNROLLED
         if slice.index == 0 and stream.access == SHARED:
             memset(scratch + stream.totals, 0, 8 * stream.block_totals * stream.kept_blocks)
+    for i in range(sweep.register_count):
+        registers[i], halves[i], changed_at[i] = buffer_of(sweep, scratch, i), False, -1
     set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
 
     for step in range(steps.start, steps.start + steps.length):
@@ -315,15 +332,16 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
         for i in range(sweep.loop_count):
             j = sweep.loops[i]
             shape = 2 * shape + (block.sizes[j] < sweep.blocks[j])
-        for i in range(sweep.register_count):
-            registers[i] = scratch + sweep.buffers + i * sweep.buffer_bytes
-            changed[i] = halves[i] = False
+        for i in range(sweep.stream_count):
+            j = sweep.streams[i].register
+            registers[j], halves[j] = buffer_of(sweep, scratch, j), False
         # What a broadcast input gave the last block, and all that follows from it alone, stays.
         for i in range(sweep.stream_count):
             stream = sweep.streams + i
             if shape != held_shape or block.data[i] != held[i]:
                 held[i] = block.data[i]
-                changed[stream.register] |= i < sweep.inputs or stream.access <= HALVES
+                if i < sweep.inputs or stream.access <= HALVES:
+                    changed_at[stream.register] = step
             # A ragged block's last vector overlaps, so it would read what was just written.
             least = vector * UNROLLED if stream.access == HALVES else vector
             if stream.access <= HALVES and size >= least and not (
@@ -332,15 +350,16 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 registers[stream.register] = block.data[i]
                 if stream.access == HALVES:
                     halves[stream.register] = stream.operand.format.kind
-            elif i < sweep.inputs and changed[i]:
+            elif i < sweep.inputs and changed_at[i] == step:
                 read_input(&block, sweep, i, registers[i], spare_buffer(sweep, scratch))
         held_shape = shape
 
         for j in range(sweep.instruction_count):
             instruction = sweep.instructions + j
             for i in range(instruction.count):
-                changed[instruction.target] |= changed[instruction.sources[i]]
-            if changed[instruction.target]:
+                if changed_at[instruction.sources[i]] == step:
+                    changed_at[instruction.target] = step
+            if changed_at[instruction.target] == step:
                 run_instruction(instruction, sweep, &block, registers, halves)
         for i in range(sweep.inputs, sweep.stream_count):
             write_output(
