@@ -16,7 +16,7 @@ from ._dtypes import (
     promote,
 )
 from ._graph import SPREAD, Graph, Value
-from ._program import Call, MapReduce, Node, Program, Result, Shape, View, dtypes_of, views_of
+from ._program import Call, MapReduce, Node, Program, Result, Shape, View, dtypes_of
 from ._results import Labelling, Results, wrong_shape
 from ._stages import in_stages
 
@@ -125,8 +125,7 @@ def _program(
     first_temporary = len(results.call.operands) + len(results.results)
     if small and steps and isinstance(last := steps[-1], MapReduce):
         steps[-1:] = in_stages(last, View(first_temporary, *small[1:], False, False))
-    temporaries = {v.slot for step in steps for v in views_of(step) if v.slot >= first_temporary}
-    return results.program(steps, len(temporaries), is_real=not graph.is_complex)
+    return results.program(steps, results.temporaries_in(steps), is_real=not graph.is_complex)
 
 
 def _check_without_x(functors: Functors, has_intermediate: bool) -> None:

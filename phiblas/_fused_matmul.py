@@ -149,11 +149,9 @@ class _Layer:
         return Contract(out, ((self.views[_X], self.views[_Y]),), False)
 
     def program(self, results: Results, steps: list[Step]) -> Program:
-        slots = [view.slot for step in steps for view in views_of(step)]
-        if self.first_temporary in slots:
+        if any(view.slot == self.first_temporary for step in steps for view in views_of(step)):
             steps.insert(0, self.multiply_into(self.temporary(0)))
-        temporaries = max(0, max(slots, default=0) + 1 - self.first_temporary)
-        program = results.program(steps, temporaries, is_real=self.is_real)
+        program = results.program(steps, results.temporaries_in(steps), is_real=self.is_real)
         return program._replace(reshapes=self.reshapes)
 
 

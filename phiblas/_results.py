@@ -11,7 +11,7 @@ from ._dtypes import (
     real_counterpart,
     widened,
 )
-from ._program import Call, DType, Program, Result, Shape, Step, View
+from ._program import Call, DType, Program, Result, Shape, Step, View, views_of
 
 
 class Labelling(NamedTuple):
@@ -89,6 +89,10 @@ class Results:
         if (self.needs and not self.needs[index]) or not is_floating(dtype):
             return None
         return self.add(index, labelling, promote(dtype), is_real)
+
+    def temporaries_in(self, steps: Sequence[Step]) -> int:
+        first = len(self.call.operands) + len(self.results)
+        return max([0] + [view.slot + 1 - first for step in steps for view in views_of(step)])
 
     def program(
         self, steps: Sequence[Step], temporaries: int = 0, *, is_real: bool = False

@@ -18,7 +18,8 @@ def in_stages(step: MapReduce, small: View) -> list[MapReduce]:
         places[register] = place
 
     before: list[tuple[View, int]] = []
-    during, after = before.copy(), before.copy()
+    during: list[tuple[View, int]] = []
+    after: list[tuple[View, int]] = []
     for register, view in zip(crossings, temporaries, strict=True):
         stage = before if nodes[register].function == SPREAD else during
         stage.append((view, places[nodes[register].sources[0]]))

@@ -75,7 +75,9 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
         method.piece[written] = box.axes[written].size
         method.move.size *= box.axes[written].size
         kernels = kernels_for(working[0], method.move.size // 4)  # whole wide vectors, mostly
-        method.mover = kernels.copy_rows if written == read else kernels.fill_rows[working.parts - 1]
+        method.mover = kernels.copy_rows
+        if written != read:
+            method.mover = kernels.fill_rows[working.parts - 1]
         method.piece_cycles = 1 + 1.3 * ((method.move.size - 1) // kernels.vector_bytes + 1)
     elif written >= 0 and read >= 0:
         while side > 1 and (

@@ -119,21 +119,6 @@ ctypedef void (*RowFolder)(
 ) noexcept nogil
 
 
-# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
-cdef struct FormulaCall:
-    char* target
-    const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
-    Py_ssize_t masks[3]
-    char halves[4]          # for each source and the target: 0, or its kind if it holds halves
-    const char* ahead[2]    # memory to prefetch
-    double parameters[2]
-
-
-ctypedef void (*FormulaKernel)(
-    const FormulaCall* call, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil
-
-
 cdef struct KernelSet:
     int vector_bytes
     # The columns of TILE and GATHER count vectors; the others' count elements.
@@ -148,6 +133,21 @@ cdef struct KernelSet:
     WideAdder add_wide  # integers go to integer totals
     RowFolder fold_rows
     Finder holds_tiny
-    FormulaKernel stream_out  # a copy that goes past the caches
     const char* ones     # ONE_COUNT of them
     const char* no_bias  # UNROLLED vectors of -0, which adds nothing even to a zero
+
+
+# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
+cdef struct FormulaCall:
+    char* target
+    char* streamed          # NULL, or a second target that is written past the caches
+    const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
+    Py_ssize_t masks[3]
+    char halves[4]          # for each source and the target: 0, or its kind if it holds halves
+    const char* ahead[2]    # memory to prefetch
+    double parameters[2]
+
+
+ctypedef void (*FormulaKernel)(
+    const FormulaCall* call, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil

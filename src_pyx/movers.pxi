@@ -2,10 +2,10 @@
 
 from libc.string cimport memcpy
 
-from .kernel_set cimport FormulaCall, Move
+from .kernel_set cimport Move
 from .vector cimport (
     VECTOR_BYTES, Picks, first, load, load_some, load_splat, pick, prefetch, real, repeat_picks,
-    store, stream, vec, zip_groups,
+    store, vec, zip_groups,
 )
 
 cdef enum:
@@ -126,21 +126,6 @@ cdef inline void transpose_squares(
             store(target + i * steps.target_row, lines[i], size)
         target += steps.target_next
         source += steps.source_next
-
-
-cdef void stream_out(const FormulaCall* given, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
-    """A plain store first reads its line from memory. This one does not."""
-    cdef FormulaCall call = given[0]
-    cdef Py_ssize_t head = -<size_t>(call.target + at) % VECTOR_BYTES
-    cdef Py_ssize_t mask = call.masks[0] | VECTOR_BYTES - 1
-    memcpy(call.target + at, call.sources[0] + (at & mask), head)
-    at += head
-    while at + VECTOR_BYTES <= stop:
-        stream(call.target + at, load(call.sources[0] + (at & mask)))
-        prefetch(call.ahead[0] + at)
-        prefetch(call.ahead[1] + at)
-        at += VECTOR_BYTES
-    memcpy(call.target + at, call.sources[0] + (at & mask), stop - at)
 
 
 cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcept nogil:

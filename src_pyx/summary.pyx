@@ -6,7 +6,7 @@ from .routing import KERNEL_NAMES
 from .blocking cimport tile_extent
 from .contraction cimport BATCH, K, K2, M, N, WIDE, operand_count
 from .kernel_set cimport GEMM
-from .sweep cimport COPIED, SUMMED
+from .sweep cimport COPIED, STREAMED, SUMMED
 
 
 cdef object summarise_nest(const Nest* nest):
@@ -55,7 +55,7 @@ cdef object summarise_sweep(const Sweep* sweep, step):
         outputs=slots[sweep.inputs:],
         packed=[slot for slot, access in zip(slots, accesses) if access == COPIED],
         summed=[slot for slot, access in zip(slots, accesses) if access >= SUMMED],
-        uncached=[slot for i, slot in enumerate(slots) if sweep.streams[i].skips_caches],
+        uncached=[slot for slot, access in zip(slots, accesses) if access == STREAMED],
         sizes=tuple([sweep.axes[index].size for index in range(sweep.rank - 1, -1, -1)]),
         block=tuple([sweep.blocks[index] for index in range(sweep.rank - 1, -1, -1)]),
         formulas=[(node.function, node.derivative) for node in step.nodes],

@@ -10,6 +10,7 @@ cdef enum:
 cdef enum Access:
     IN_PLACE  # the register is the array's own memory
     HALVES    # the same, in a half type that the formulas convert as they go
+    STREAMED  # an output that its formula writes past the caches, besides its register
     COPIED
     CONSTANT  # an input with one value for the whole block: the register is a few equal vectors
     SUMMED    # an output whose totals are written as soon as their last block is in
@@ -21,7 +22,6 @@ cdef struct Stream:
     Access access
     int register
     bint keeps_real_part, accumulates
-    bint skips_caches
     bint spans_sums         # SUMMED over the inner loops, rather than within one block
     Py_ssize_t totals       # an offset in a thread's scratch memory
     Py_ssize_t block_totals, kept_blocks
@@ -33,6 +33,7 @@ cdef struct Instruction:
     int count
     int sources[3]
     int target
+    int streamed  # an output, or -1
     bint is_costly
     int prefetches[2]  # streams, or -1
     double parameters[2]
@@ -47,7 +48,6 @@ cdef struct Sweep:
     Stream streams[MOST_ARRAYS]
     Instruction instructions[MOST_REGISTERS]
     bint constant[MOST_REGISTERS]
-    bint streams_out  # its last instructions write results past the caches
     double cycles
 
     Py_ssize_t blocks[MOST_AXES]

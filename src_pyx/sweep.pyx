@@ -1,7 +1,7 @@
 """Runs a map_reduce step: each formula in turn over a block that stays in L1, then the sums."""
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .conversion cimport element_bytes, same_format, wide_format
 from .copying cimport Box, BoxAxis, append_axis, copy_box
@@ -242,7 +242,7 @@ cdef inline void write_output(
     cdef double* totals = <double*>(scratch + output.totals)
     cdef Box box
     if output.access < SUMMED:
-        if values != block.data[stream]:
+        if values != block.data[stream] and output.access != STREAMED:
             describe_block(&box, block, sweep, stream, sweep.format, False)
             if copy_box(&box, block.data[stream], values) and output.operand.checked:
                 job.overflowed[0] = True
@@ -257,6 +257,19 @@ cdef inline void write_output(
         write_totals(block, sweep, job, stream, totals, spare)
 
 
+cdef void stream_formula(
+    FormulaKernel kernel, FormulaCall* call, char* array, Py_ssize_t size, Py_ssize_t vector
+) noexcept nogil:
+    """Only whole, aligned vectors can go past the caches. Both ends are copied."""
+    cdef Py_ssize_t start = -<size_t>array & vector - 1, stop = start + (size - start & -vector)
+    kernel(call, 0, vector)
+    kernel(call, size - vector, size)
+    memcpy(array, call.target, start)
+    memcpy(array + stop, call.target + stop, size - stop)
+    call.streamed = array
+    kernel(call, start, stop)
+
+
 cdef inline void run_instruction(
     const Instruction* instruction, const Sweep* sweep, const Block* block, char** registers,
     const char* halves,
@@ -266,6 +279,7 @@ cdef inline void run_instruction(
     cdef FormulaCall call
     cdef int i, ahead
     cdef char has_halves = halves[instruction.target]
+    call.streamed = NULL
     call.target, call.halves[3] = registers[instruction.target], has_halves
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
@@ -286,9 +300,16 @@ cdef inline void run_instruction(
     cdef FormulaKernel kernel = instruction.on_halves if has_halves else instruction.kernel
     if has_halves:
         vector *= UNROLLED
+    cdef char* array = block.data[instruction.streamed] if instruction.streamed >= 0 else NULL
+    cdef Py_ssize_t element = element_bytes(sweep.format)
+    if array != NULL and size > vector and <size_t>array & element - 1 == 0:
+        stream_formula(kernel, &call, array, size, vector)
+        return
     kernel(&call, 0, size & -vector)
     if size & (vector - 1):
         kernel(&call, size - vector, size)  # the last vector overlaps the one before
+    if array != NULL:
+        memcpy(array, call.target, block.count * element)
 
 
 cdef Py_ssize_t free_sweep_slices(const Sweep* sweep) noexcept nogil:
@@ -314,9 +335,11 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
     cdef Block block
     cdef Py_ssize_t step, shape, held_shape = -1
     cdef int i, j
+    cdef bint streams = False
     cdef Py_ssize_t size, least, vector = sweep.kernels.vector_bytes, overlap = vector
     for i in range(sweep.stream_count):
         stream = sweep.streams + i
+        streams |= stream.access == STREAMED
         if stream.access == HALVES:
             overlap = vector * UNROLLED
         if slice.index == 0 and stream.access == SHARED:
@@ -340,7 +363,7 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
             stream = sweep.streams + i
             if shape != held_shape or block.data[i] != held[i]:
                 held[i] = block.data[i]
-                if i < sweep.inputs or stream.access <= HALVES:
+                if i < sweep.inputs or stream.access <= STREAMED:
                     changed_at[stream.register] = step
             # A ragged block's last vector overlaps, so it would read what was just written.
             least = vector * UNROLLED if stream.access == HALVES else vector
@@ -367,7 +390,7 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
             )
         step_forward(&block, sweep)
-    if sweep.streams_out:
+    if streams:
         finish_streaming()
 
 

@@ -1,13 +1,15 @@
 """Plans a lowered map_reduce step: its instructions, how it reads, and where its sums are kept."""
 
 from .._formulas import UNARIES
+from .._program import Node
 
 from .contraction cimport ceiling
 from .conversion cimport Format, element_bytes, is_whole, native, same_format
 from .isa cimport formula_kernels, kernels_for
 from .kernel_set cimport UNROLLED, FormulaKernel
 from .sweep cimport (
-    CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, SUMMED, Instruction, Stream,
+    CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, STREAMED, SUMMED, Instruction,
+    Stream,
 )
 from .sweep_blocking cimport choose_blocks, has_dense_blocks, order_axes
 from .tuning cimport (
@@ -15,8 +17,8 @@ from .tuning cimport (
 )
 
 CHEAP_FORMULAS = {
-    "add", "subtract", "multiply", "maximum", "minimum", "conjugate", "scale", "relu",
-    "leaky_relu", "clip", "abs", "hard_sigmoid", "hard_swish",
+    "add", "subtract", "multiply", "maximum", "minimum", "conjugate", "identity", "scale",
+    "relu", "leaky_relu", "clip", "abs", "hard_sigmoid", "hard_swish",
 }
 
 
@@ -38,31 +40,33 @@ cdef list with_biases(tuple nodes, int inputs, list outputs):
     return [item for item in by_register.items() if item[0] not in sums]
 
 
+cdef Instruction* add_instruction(Sweep* sweep, dict kernels, int target, node) except NULL:
+    cdef Instruction* instruction = sweep.instructions + sweep.instruction_count
+    cdef int i
+    name, parameters, derivative, sources = node
+    sweep.instruction_count += 1
+    address = kernels.get((name, derivative, sweep.format.parts == 2))
+    instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
+    instruction.on_halves = <FormulaKernel><size_t>kernels.get((name, derivative, "halves"), 0)
+    instruction.target, instruction.count, instruction.streamed = target, len(sources), -1
+    instruction.is_costly = name not in CHEAP_FORMULAS and derivative != "value"
+    for i in range(instruction.count):
+        instruction.sources[i] = sources[i]
+    for i in range(len(parameters)):
+        instruction.parameters[i] = parameters[i]
+    return instruction
+
+
 cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
     """Return the cycles that they take for one vector."""
     cdef dict kernels = formula_kernels(sweep.format)
-    cdef Instruction* instruction
     cdef double cycles = 0
-    cdef int i
     sweep.instruction_count = 0
     sweep.register_count = sweep.inputs + len(nodes)
     assert sweep.register_count <= MOST_REGISTERS
     for target, node in with_biases(nodes, sweep.inputs, outputs):
-        name, parameters, derivative, sources = node
-        instruction = sweep.instructions + sweep.instruction_count
-        sweep.instruction_count += 1
-        address = kernels.get((name, derivative, sweep.format.parts == 2))
-        instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
-        instruction.on_halves = <FormulaKernel><size_t>kernels.get((name, derivative, "halves"), 0)
-        instruction.target = target
-        instruction.count = len(sources)
-        instruction.is_costly = name not in CHEAP_FORMULAS and derivative != "value"
-        for i in range(instruction.count):
-            instruction.sources[i] = sources[i]
-        for i in range(len(parameters)):
-            instruction.parameters[i] = parameters[i]
-        if instruction.is_costly:
-            cycles += COSTLY_FORMULA_CYCLES * (3 if name == "power" else 1)
+        if add_instruction(sweep, kernels, target, node).is_costly:
+            cycles += COSTLY_FORMULA_CYCLES * (3 if node.function == "power" else 1)
         else:
             cycles += CHEAP_FORMULA_CYCLES
     return cycles
@@ -78,37 +82,31 @@ cdef double bytes_of(const Sweep* sweep, int stream) noexcept nogil:
 
 
 cdef bint outgrows_caches(const Sweep* sweep) noexcept nogil:
-    """Arrays that are updated are in cache anyway, and halves have kernels of their own."""
+    """Arrays that are updated are in cache anyway, and only formulas on floats can stream."""
     cdef double footprint = 0
     cdef int i
     for i in range(sweep.stream_count):
         if sweep.streams[i].operand.shared or sweep.streams[i].operand.format.part_bytes == 2:
             return False
         footprint += bytes_of(sweep, i)
-    return footprint > CACHED_BYTES
+    return footprint > CACHED_BYTES and not is_whole(sweep.format)
 
 
-cdef void stream_results(Sweep* sweep, double elements) noexcept nogil:
-    """Each large, dense result gets one more instruction, which writes it past the caches."""
-    cdef Stream* stream
+cdef int stream_result(Sweep* sweep, int output) except -1:
+    """A plain store first reads its line from memory; one past the caches does not."""
+    cdef Stream* stream = sweep.streams + output
     cdef Instruction* instruction
-    cdef int i
-    for i in range(sweep.inputs, sweep.stream_count):
-        stream = sweep.streams + i
-        if (
-            stream.accumulates or stream.keeps_real_part or not has_dense_blocks(sweep, i)
-            or not same_format(stream.operand.format, sweep.format)
-            or bytes_of(sweep, i) < elements * element_bytes(sweep.format)  # it is summed
-            or sweep.register_count == MOST_REGISTERS
-        ):
-            continue
-        instruction = sweep.instructions + sweep.instruction_count
-        instruction.kernel, instruction.on_halves = sweep.kernels.stream_out, NULL
-        instruction.count, instruction.sources[0], instruction.is_costly = 1, stream.register, False
-        instruction.target = stream.register = sweep.register_count
-        sweep.instruction_count += 1
+    for instruction in sweep.instructions[:sweep.instruction_count]:
+        if instruction.target == stream.register and instruction.streamed < 0:
+            break
+    else:
+        copy = Node("identity", (), "", (stream.register,))
+        stream.register = sweep.register_count
         sweep.register_count += 1
-        sweep.streams_out = stream.skips_caches = True
+        sweep.constant[stream.register] = False
+        instruction = add_instruction(sweep, formula_kernels(sweep.format), stream.register, copy)
+    instruction.streamed, stream.access = output, STREAMED
+    return 0
 
 
 cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
@@ -225,7 +223,7 @@ cdef bint is_contiguous(const Sweep* sweep, int stream) noexcept nogil:
 
 cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_costly) noexcept nogil:
     """Memory idles while a formula is costly, works in buffers, or serves only some arrays."""
-    return is_contiguous(sweep, stream) and not sweep.streams[stream].skips_caches and (
+    return is_contiguous(sweep, stream) and sweep.streams[stream].access != STREAMED and (
         sweep.instruction_count > 1 or sweep.streams[stream].access == COPIED
         or is_costly and stream < sweep.inputs
     )
@@ -257,7 +255,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     cdef double cycles = add_instructions(sweep, nodes, registers)
     for i in range(sweep.stream_count):
         sweep.streams[i].register = i if i < sweep.inputs else registers[i - sweep.inputs]
-        sweep.streams[i].spans_sums = sweep.streams[i].skips_caches = False
+        sweep.streams[i].spans_sums = False
     for i in range(sweep.rank):
         elements *= sweep.axes[i].size
     order_axes(sweep)
@@ -265,10 +263,14 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     sweep.buffer_bytes = CACHE_LINE * (
         max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
     )
-    sweep.streams_out = False
-    if outgrows_caches(sweep):
-        stream_results(sweep, elements)
     choose_accesses(sweep)
+    for i in range(sweep.inputs, sweep.stream_count if outgrows_caches(sweep) else 0):
+        if (
+            sweep.streams[i].access < SUMMED and has_dense_blocks(sweep, i)
+            and same_format(sweep.streams[i].operand.format, sweep.format)
+            and sweep.register_count < MOST_REGISTERS
+        ):
+            stream_result(sweep, i)
     order_loops(sweep, elements)
     spread_prefetches(sweep)
     for i in range(sweep.stream_count):
