@@ -3,8 +3,8 @@
 A formula is a Python expression in z, or in x and y, and in the names of its parameters and of
 its `where` clauses. It may use arithmetic, comparisons, `a if test else b`, and these functions:
 
-    abs, sqrt, exp, tanh, log
-    pow(a, b)                     NaN if either is
+    abs, sqrt, exp, tanh
+    log(x), pow(x, b)             of x itself; NaN if x or b is
     larger(a, b), smaller(a, b)   b if either is NaN
     product(a, b)                 a * b, but 0 where b is 0, even if a is infinite
     decay(a)                      exp(-a), for a >= 0

@@ -31,6 +31,9 @@ ctypedef fused Stored:
     float
     double
 
+cdef enum:
+    STAGED = 512  # numbers on the stack
+
 # What a loop does to each number besides the cast of C.
 cdef enum Rule:
     PLAIN
@@ -104,36 +107,58 @@ cdef inline void read_bytes(Run run, const Format* source, Stored stored, Rule r
         read_groups(run, 4, source, <uint8_t>0, rule)
 
 
-cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil:
-    """A vector at a time. What is strided, or short of a vector, passes through the stack."""
-    cdef int lanes = VECTOR_BYTES // 4
-    cdef int source_bytes = 2 if reads else 4, target_bytes = 4 if reads else 2
-    cdef bint dense = run.source_next == source_bytes and run.target_next == target_bytes
-    cdef char staged[64]
-    cdef Py_ssize_t lane, at = 0
-    while dense and run.count >= lanes:
+cdef inline void cast_dense_halves(
+    char* target, const char* source, Py_ssize_t count, bint is_bfloat, bint reads
+) noexcept nogil:
+    """At least a vector of them. The last vector overlaps the one before."""
+    cdef Py_ssize_t lanes = VECTOR_BYTES // 4, at = 0
+    while True:
         if reads:
-            store(run.target + 4 * at, load_halves(run.source + 2 * at, is_bfloat), VECTOR_BYTES)
+            store(target + 4 * at, load_halves(source + 2 * at, is_bfloat), VECTOR_BYTES)
         else:
-            store_halves(run.target + 2 * at, load(run.source + 4 * at), is_bfloat)
-        if at == run.count - lanes:
+            store_halves(target + 2 * at, load(source + 4 * at), is_bfloat)
+        if at == count - lanes:
             return
-        at = min(at + lanes, run.count - lanes)  # the last vector overlaps the one before
+        at = min(at + lanes, count - lanes)
+
+
+cdef inline void move_numbers(Run run, int size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(run.count):
+        memcpy(run.target + i * run.target_next, run.source + i * run.source_next, size)
+
+
+cdef inline void cast_halves(Run run, bint is_bfloat, bint reads) noexcept nogil:
+    """What is strided, or short of a vector, passes through the stack."""
+    cdef int source_bytes = 2 if reads else 4, target_bytes = 4 if reads else 2
+    cdef Py_ssize_t lanes = VECTOR_BYTES // 4, count
+    cdef bint reads_dense = run.source_next == source_bytes and run.count >= lanes
+    cdef bint writes_dense = run.target_next == target_bytes and run.count >= lanes
+    if reads_dense and writes_dense:
+        cast_dense_halves(run.target, run.source, run.count, is_bfloat, reads)
+        return
+    cdef float before[STAGED]
+    cdef float after[STAGED]
+    cdef Run into
+    store(<char*>before, splat(0), VECTOR_BYTES)
     while run.count > 0:
-        for lane in range(lanes):
-            memcpy(
-                staged + lane * source_bytes,
-                run.source + min(lane, run.count - 1) * run.source_next, source_bytes,
+        count = run.count if run.count <= STAGED else STAGED // 2  # which leaves whole vectors
+        into = Run(<char*>before, source_bytes, run.source, run.source_next, count)
+        if reads and run.source_next == 4:
+            move_numbers(with_steps(into, 2, 4), 2)
+        elif not reads_dense:
+            move_numbers(into, source_bytes)
+        cast_dense_halves(
+            run.target if writes_dense else <char*>after,
+            run.source if reads_dense else <char*>before, max(count, lanes), is_bfloat, reads,
+        )
+        if not writes_dense:
+            move_numbers(
+                Run(run.target, run.target_next, <char*>after, target_bytes, count), target_bytes
             )
-        if reads:
-            store(staged, load_halves(staged, is_bfloat), VECTOR_BYTES)
-        else:
-            store_halves(staged, load(staged), is_bfloat)
-        for lane in range(min(lanes, run.count)):
-            memcpy(run.target + lane * run.target_next, staged + lane * target_bytes, target_bytes)
-        run.source += lanes * run.source_next
-        run.target += lanes * run.target_next
-        run.count -= lanes
+        run.source += count * run.source_next
+        run.target += count * run.target_next
+        run.count -= count
 
 
 cdef inline void read_run(Run run, const Format* source) noexcept nogil:

@@ -1,5 +1,6 @@
 """Translates the table of formulas into Cython expressions on vectors, at build time."""
 
+import re
 import runpy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ class Kernel(NamedTuple):
     sources: list[str]
     parameters: list[str]
     lines: list[str]  # the body of a function of the sources and the parameters
+    takes_log: bool = False  # and before them of `base`, the logarithm of x
 
 
 def kernel(name: str, formula: Any, derivative: str, is_complex: bool) -> Kernel:
@@ -26,7 +28,9 @@ def kernel(name: str, formula: Any, derivative: str, is_complex: bool) -> Kernel
         sources, where = ["unbiased", *sources[1:], "bias"], where | {"z": "unbiased + bias"}
     definitions, result = translate(expression, where, is_complex)
     lines = [*(f"cdef vec {key} = {text}" for key, text in definitions.items()), f"return {result}"]
-    return Kernel((name, derivative, is_complex), sources, list(formula.parameters), lines)
+    based = [re.sub(r"\b(power|log)\(x\b", r"\1(base, x", line) for line in lines]
+    key = (name, derivative, is_complex)
+    return Kernel(key, sources, list(formula.parameters), based, based != lines)
 
 
 def formula_kernels() -> Iterator[Kernel]:

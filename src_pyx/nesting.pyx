@@ -3,7 +3,8 @@
 from .blas cimport describe_for_blas
 from .blocking cimport blocks_between_flushes, count_blocks, fit_scratch, share_among
 from .contraction cimport (
-    A, B, C, K, WIDE, Axis, Contraction, Route, Side, ceiling, magnitude, operand_count, spans,
+    A, B, C, K, K2, M, N, WIDE, Axis, Contraction, Route, Side, ceiling, magnitude, operand_count,
+    spans,
 )
 from .costs cimport choose_repeats
 from .kernel_set cimport GEMM
@@ -11,16 +12,20 @@ from .layout cimport lay_out
 from .nest cimport wide_count
 from .prefetching cimport plan_prefetch
 from .tiling cimport join_pairs, plan_tiling
+from .tuning cimport RESULTS_TO_REPACK
 
 
 cdef size_t loop_key(const Nest* nest, int index) noexcept nogil:
-    """Loops walk memory forwards, but first those that leave a packed operand as it is."""
+    """Loops walk memory forwards, but first those that leave a costly packed operand as it is."""
     cdef const Axis* axis = nest.contraction.axes + index
     cdef Side kept = B if nest.route.packs[B] else A
     cdef size_t key = magnitude(axis.strides[0])
     if axis.role == K:
         return magnitude(axis.strides[1]) + magnitude(axis.strides[2]) | <size_t>1 << 63
-    if nest.route.packs[kept] and spans(kept, axis.role):
+    cdef const Py_ssize_t* extents = &nest.route.extents[0]
+    cdef Py_ssize_t depth = extents[K] * extents[K2]
+    cdef bint is_cheap = extents[M if kept == B else N] >= RESULTS_TO_REPACK * depth
+    if nest.route.packs[kept] and spans(kept, axis.role) and not is_cheap:
         return key | <size_t>1 << 62
     return key
 

@@ -5,6 +5,11 @@ from libc.math cimport INFINITY, NAN
 from .vector cimport any_lane
 
 
+# The logarithm of a base's size. The two parts have nine more bits than one.
+cdef struct Log:
+    vec high, low
+
+
 cdef inline vec infinity() noexcept nogil:
     return splat(INFINITY)
 
@@ -18,9 +23,9 @@ cdef inline vec upper_half(vec a) noexcept nogil:
     return from_bits(bits_of(a) & bits_from(fraction_bits() // 2 + 1))
 
 
-cdef inline vec split_log(vec a, vec* low) noexcept nogil:
-    """Return the upper half of log(a), for a finite a > 0. With `low` it has nine more bits."""
-    cdef vec whole = by_precision(2.0 ** 23, 2.0 ** 52)
+cdef inline Log split_log(vec x) noexcept nogil:
+    """Right for a finite x that is not 0. The high part has only an upper half."""
+    cdef vec a = absolute(x), whole = by_precision(2.0 ** 23, 2.0 ** 52)
     cdef Bits subnormal = less(a, by_precision(2.0 ** -126, 2.0 ** -1022))
     cdef vec largest = by_precision(3.4028234663852886e38, 1.7976931348623157e308)
     a = select(subnormal, a * whole, smaller(a, largest))  # the bits of a NaN would overflow
@@ -44,8 +49,7 @@ cdef inline vec split_log(vec a, vec* low) noexcept nogil:
     s = short + missed
     rest = (rest + (missed + missed)) + s * (s * s) * atanh_polynomial(s * s)
     cdef vec high = upper_half(base + (short + short) + rest)
-    low[0] = ((base - high) + (short + short)) + rest
-    return high
+    return Log(high, ((base - high) + (short + short)) + rest)
 
 
 cdef inline vec one_of(
@@ -54,15 +58,14 @@ cdef inline vec one_of(
     return select(first, splat(if_first), select(second, splat(if_second), splat(otherwise)))
 
 
-cdef inline vec log(vec x) noexcept nogil:
-    cdef vec low, high = split_log(absolute(x), &low)
+cdef inline vec log(Log parts, vec x) noexcept nogil:
     cdef vec special = one_of(less(x, splat(0)), NAN, equal(x, splat(0)), -INFINITY, 0) + x
-    return select(less(splat(0), x) & less(x, infinity()), high + low, special)
+    return select(less(splat(0), x) & less(x, infinity()), parts.high + parts.low, special)
 
 
-cdef inline vec positive_power(vec a, vec y) noexcept nogil:
+cdef inline vec positive_power(Log base, vec y) noexcept nogil:
     """All is summed in two parts, so that a result which is representable comes out exact."""
-    cdef vec low, high = split_log(a, &low), scale, short = upper_half(y)
+    cdef vec high = base.high, low = base.low, scale, short = upper_half(y)
     cdef vec first = short * high, second = (y - short) * high + y * low
     cdef vec bounded = within_reach(first + second)
     cdef Bits small = less(bounded, splat(0)), within = equal(bounded, first + second)
@@ -74,10 +77,10 @@ cdef inline vec positive_power(vec a, vec y) noexcept nogil:
     return near * scale * select(small, splat(2.0 ** -64), splat(2))
 
 
-cdef inline vec power(vec x, vec y) noexcept nogil:
+cdef inline vec power(Log base, vec x, vec y) noexcept nogil:
     """As C's, but NaN if either is."""
     cdef vec a = absolute(x), huge = splat(2.0 ** 70), whole = by_precision(2.0 ** 23, 2.0 ** 52)
-    cdef vec value = positive_power(a, smaller(huge, larger(-huge, y)))
+    cdef vec value = positive_power(base, smaller(huge, larger(-huge, y)))
     if not any_lane(~(less(splat(0), x) & less(x, infinity()))):
         return value
     cdef Bits is_zero = equal(a, splat(0)), is_edge = is_zero | equal(a, infinity())

@@ -12,7 +12,8 @@ from .sweep cimport free_sweep_slices, join_shared_totals, run_sweep_slice
 from .sweep_planning cimport finish_sweep
 from .team cimport atomic_add, form_team, run_waves
 from .tuning cimport (
-    BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES, STOLEN_CYCLES, STOLEN_SLICES, TERMS_TO_UNROLL,
+    BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES, STOLEN_CYCLES, STOLEN_SLICES,
+    TERMS_TO_PREFETCH_SLICES,
 )
 
 
@@ -52,8 +53,7 @@ cdef void plan_schedule(
     schedule.cycles = max(cycles, footprint / BYTES_PER_CYCLE)
     form_team(&schedule.team, schedule.cycles, 1 if alone else schedule.cycles)
     for nest in schedule.nests[:schedule.nest_count]:
-        # Short sums lose more by prefetching a slice's temporaries than they gain on its operands.
-        runs = max(runs_alone, 1) if nest.route.extents[K] >= TERMS_TO_UNROLL else 1
+        runs = max(runs_alone, 1) if nest.route.extents[K] >= TERMS_TO_PREFETCH_SLICES else 1
         schedule.scratch_per_thread = finish_planning(
             nest, schedule.team.threads, footprint * runs, schedule.scratch_per_thread,
             scratch_limit,

@@ -6,6 +6,7 @@ cdef enum:
     CACHED_BYTES = 24 * 1024 * 1024  # a larger call prefetches, and writes past the caches
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
+    TERMS_TO_PREFETCH_SLICES = 24  # shorter sums lose more on temporaries than they gain
     TERMS_TO_UNROLL = 24
     TERMS_ACROSS_LINES = 64       # in a block, if each takes another line of a: those stay in L1
     LEAST_PANELS_BYTES = 16 * 1024  # of a block of b that is packed tile by tile
@@ -17,6 +18,7 @@ cdef enum:
     FAR_ROW_BYTES = 2048          # the hardware does not follow many rows this far apart
     SHORT_ROW_BYTES = 512         # and if they are this short, it has no time to
     STREAMED_ROWS = 16            # rows of a wide b read side by side when it is used only once
+    RESULTS_TO_REPACK = 8         # for each packed element, to pack it again and write c in order
     GEMM_SIDE = 2048
     GEMM_DEPTH = 1024
     SLICE_BYTES = 96 * 1024       # data that the steps of one call share before moving on
