@@ -5,6 +5,7 @@ its `where` clauses. It may use arithmetic, comparisons, `a if test else b`, and
 
     abs, sqrt, exp, tanh
     log(x), pow(x, b)             of x itself; NaN if x or b is
+    lowered(x, b, p)              pow(x, b - 1), which is cheaper given p = pow(x, b)
     larger(a, b), smaller(a, b)   b if either is NaN
     product(a, b)                 a * b, but 0 where b is 0, even if a is infinite
     decay(a)                      exp(-a), for a >= 0
@@ -36,6 +37,7 @@ class Formula:
 
 
 HIGHEST_ORDER = 3
+BOTH_SLOPES = "x,y"  # the key of a kernel that gives both, where they share a costly part
 FROM_VALUE = "value"  # the key of a unary's slope in terms of its value, which z then stands for
 
 
@@ -217,17 +219,18 @@ BINARIES = {
         {
             "": "pow(x, y)",
             "x": "0 if p1 == 0 else product(p1, y)",
-            "y": "product(l, pow(x, y))",
+            "y": "product(l, p)",
             "xx": "product(p2, y * (y - 1))",
             "xy": "p1 * (1 + y * l)",
-            "yy": "pow(x, y) * l * l",
+            "yy": "p * l * l",
             "xxx": "product(pow(x, y - 3), y * (y - 1) * (y - 2))",
             "xxy": "p2 * (2 * y - 1 + y * (y - 1) * l)",
             "xyy": "p1 * l * (2 + y * l)",
-            "yyy": "pow(x, y) * l * l * l",
+            "yyy": "p * l * l * l",
         },
         {
-            "p1": "pow(x, y - 1)",
+            "p": "pow(x, y)",
+            "p1": "lowered(x, y, p)",
             "p2": "pow(x, y - 2)",
             "l": "0 if x == 0 and y >= 0 else log(x)",  # as in PyTorch
         },

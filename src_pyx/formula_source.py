@@ -18,23 +18,27 @@ class Kernel(NamedTuple):
 
 
 def kernel(name: str, formula: Any, derivative: str, is_complex: bool) -> Kernel:
-    expression = formula.derivatives[derivative]
+    """Of both slopes, it returns the first and sets `second[0]`."""
+    expressions = [formula.derivatives[each] for each in derivative.split(",")]
     sources = ["z"] if name in TABLE["UNARIES"] else ["x", "y"]
     where = formula.where
     if derivative:
-        expression, sources = f"weight * ({expression})", [*sources, "weight"]
+        expressions, sources = [f"weight * ({each})" for each in expressions], [*sources, "weight"]
     if sources[0] == "z" and derivative in ("", "z"):
         # A bias is added as z is loaded, which saves the commonest pair a pass.
         sources, where = ["unbiased", *sources[1:], "bias"], where | {"z": "unbiased + bias"}
-    definitions, result = translate(expression, where, is_complex)
-    lines = [*(f"cdef vec {key} = {text}" for key, text in definitions.items()), f"return {result}"]
-    based = [re.sub(r"\b(power|log)\(x\b", r"\1(base, x", line) for line in lines]
+    translated = [translate(expression, where, is_complex) for expression in expressions]
+    definitions = {key: text for own, _ in translated for key, text in own.items()}
+    lines = [f"cdef vec {key} = {text}" for key, text in definitions.items()]
+    lines += [*(f"second[0] = {text}" for _, text in translated[1:]), f"return {translated[0][1]}"]
+    based = [re.sub(r"\b(power|lowered|log)\(x\b", r"\1(base, x", line) for line in lines]
     key = (name, derivative, is_complex)
     return Kernel(key, sources, list(formula.parameters), based, based != lines)
 
 
 def formula_kernels() -> Iterator[Kernel]:
     yield Kernel(("conjugate", "", True), ["z"], [], ["return conjugate(z)"])
+    yield kernel("power", TABLE["FORMULAS"]["power"], TABLE["BOTH_SLOPES"], is_complex=False)
     for name, formula in TABLE["FORMULAS"].items():
         for derivative, expression in formula.derivatives.items():
             if expression != "1":

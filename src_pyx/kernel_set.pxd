@@ -140,12 +140,13 @@ cdef struct KernelSet:
 # One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
 cdef struct FormulaCall:
     char* target
-    char* streamed          # NULL, or a second target that is written past the caches
+    char* streamed          # NULL, or a copy of the target that is written past the caches
     const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
     Py_ssize_t masks[3]
     char halves[4]          # for each source and the target: 0, or its kind if it holds halves
     const char* ahead[2]    # memory to prefetch
     double parameters[2]
+    char* second            # the target of a second slope
 
 
 ctypedef void (*FormulaKernel)(

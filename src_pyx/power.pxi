@@ -93,3 +93,15 @@ cdef inline vec power(Log base, vec x, vec y) noexcept nogil:
     cdef Bits sign = bits_of(x) & odd & is_integer & less(size, whole + whole)
     cdef Bits is_real = equal(x, x) & equal(y, y) & (is_integer | is_edge | less(splat(0), x))
     return select(is_real, from_bits(bits_of(value) | sign), splat(NAN))
+
+
+cdef inline vec lowered(Log base, vec x, vec y, vec value) noexcept nogil:
+    """A quotient serves wherever it and the value are normal numbers."""
+    cdef vec quotient = value / x, least = by_precision(2.0 ** -126, 2.0 ** -1022)
+    cdef Bits serves = (
+        less(least, absolute(value)) & less(least, absolute(quotient))
+        & less(absolute(quotient), infinity())
+    )
+    if any_lane(~serves):
+        return select(serves, quotient, power(base, x, y - splat(1)))
+    return quotient

@@ -32,7 +32,7 @@ cdef struct Instruction:
     FormulaKernel kernel, on_halves  # the second may be NULL
     int count
     int sources[3]
-    int target
+    int target, second  # the same, unless it gives both slopes
     int streamed  # an output, or -1
     bint is_costly
     int prefetches[2]  # streams, or -1

@@ -279,7 +279,7 @@ cdef inline void run_instruction(
     cdef FormulaCall call
     cdef int i, ahead
     cdef char has_halves = halves[instruction.target]
-    call.streamed = NULL
+    call.streamed, call.second = NULL, registers[instruction.second]
     call.target, call.halves[3] = registers[instruction.target], has_halves
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
@@ -382,7 +382,8 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
             for i in range(instruction.count):
                 if changed_at[instruction.sources[i]] == step:
                     changed_at[instruction.target] = step
-            if changed_at[instruction.target] == step:
+            if changed_at[instruction.target] == step or changed_at[instruction.second] == step:
+                changed_at[instruction.target] = changed_at[instruction.second] = step
                 run_instruction(instruction, sweep, &block, registers, halves)
         for i in range(sweep.inputs, sweep.stream_count):
             write_output(

@@ -1,6 +1,6 @@
 """Plans a lowered map_reduce step: its instructions, how it reads, and where its sums are kept."""
 
-from .._formulas import UNARIES
+from .._formulas import BOTH_SLOPES, UNARIES
 from .._program import Node
 
 from .contraction cimport ceiling
@@ -48,7 +48,8 @@ cdef Instruction* add_instruction(Sweep* sweep, dict kernels, int target, node) 
     address = kernels.get((name, derivative, sweep.format.parts == 2))
     instruction.kernel = <FormulaKernel><size_t>(address or kernels[name, derivative, False])
     instruction.on_halves = <FormulaKernel><size_t>kernels.get((name, derivative, "halves"), 0)
-    instruction.target, instruction.count, instruction.streamed = target, len(sources), -1
+    instruction.target = instruction.second = target
+    instruction.count, instruction.streamed = len(sources), -1
     instruction.is_costly = name not in CHEAP_FORMULAS and derivative != "value"
     for i in range(instruction.count):
         instruction.sources[i] = sources[i]
@@ -57,15 +58,30 @@ cdef Instruction* add_instruction(Sweep* sweep, dict kernels, int target, node) 
     return instruction
 
 
+cdef bint are_both_slopes(dict kernels, first, second) except -1:
+    return (
+        first.derivative == "x" and (first.function, BOTH_SLOPES, False) in kernels
+        and second == first._replace(derivative="y")
+    )
+
+
 cdef double add_instructions(Sweep* sweep, tuple nodes, list outputs) except -1:
     """Return the cycles that they take for one vector."""
     cdef dict kernels = formula_kernels(sweep.format)
     cdef double cycles = 0
+    cdef Instruction* instruction
     sweep.instruction_count = 0
     sweep.register_count = sweep.inputs + len(nodes)
     assert sweep.register_count <= MOST_REGISTERS
-    for target, node in with_biases(nodes, sweep.inputs, outputs):
-        if add_instruction(sweep, kernels, target, node).is_costly:
+    cdef list waiting = with_biases(nodes, sweep.inputs, outputs)[::-1]
+    while waiting:
+        target, node = waiting.pop()
+        second = target
+        if waiting and are_both_slopes(kernels, node, waiting[len(waiting) - 1][1]):
+            second, node = waiting.pop()[0], node._replace(derivative=BOTH_SLOPES)
+        instruction = add_instruction(sweep, kernels, target, node)
+        instruction.second = second
+        if instruction.is_costly:
             cycles += COSTLY_FORMULA_CYCLES * (3 if node.function == "power" else 1)
         else:
             cycles += CHEAP_FORMULA_CYCLES
@@ -136,7 +152,7 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
     cdef Stream* stream
     cdef Instruction* instruction
     cdef int i, index
-    cdef bint sums, moves
+    cdef bint sums, moves, stays
     for i in range(sweep.register_count):
         written[i] = placed[i] = False
     for i in range(sweep.stream_count - 1, -1, -1):
@@ -170,9 +186,10 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
         placed[stream.register] |= stream.access <= HALVES
         written[stream.register] = True
     for instruction in sweep.instructions[:sweep.instruction_count]:
-        sweep.constant[instruction.target] = not written[instruction.target]
+        stays = not (written[instruction.target] or written[instruction.second])
         for i in range(instruction.count):
-            sweep.constant[instruction.target] &= sweep.constant[instruction.sources[i]]
+            stays &= sweep.constant[instruction.sources[i]]
+        sweep.constant[instruction.target] = sweep.constant[instruction.second] = stays
 
 
 cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:

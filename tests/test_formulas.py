@@ -213,6 +213,24 @@ def test_power_has_the_signs_and_limits_of_c(instruction_set, dtype):
     assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()
 
 
+@precisions
+def test_the_slopes_of_power_together_and_apart(instruction_set, dtype):
+    """Also where the value is out of range and its slope is not, and the other way round."""
+    info, rng = np.finfo(dtype), np.random.default_rng(1)
+    x = np.exp(rng.uniform(np.log(info.smallest_subnormal), np.log(info.max), 20001)).astype(dtype)
+    x, y = x * rng.choice([-1, 1, 1], x.size).astype(dtype), rng.integers(-12, 13, x.size) / 4
+    with np.errstate(all="ignore"):
+        lower = np.power(x.astype(np.longdouble), y - 1)
+    y, dout = y.astype(dtype), np.ones_like(x)
+    dx, dy = pb.elementwise_grad(x, y, dout, "power")
+    held = abs(lower) < info.max / 4
+    bound = 8 * info.eps * np.maximum(abs(lower * y), 4 * info.tiny)
+    assert (abs(dx - y * lower)[held] <= bound[held]).all()
+    assert_array_equal(pb.elementwise_grad(x, y, dout, "power", needs=(True, False)).dx, dx)
+    assert_array_equal(pb.elementwise_grad(x, y, dout, "power", needs=(False, True)).dy, dy)
+    assert_array_equal(pb.elementwise_grad(x, y, dout, "power", out=(x, y)), (dx, dy))
+
+
 def test_ties_and_the_corners_of_power():
     for name in ("maximum", "minimum"):
         assert pb.elementwise_grad(2.0, 2.0, 3.0, name) == (1.5, 1.5)

@@ -10,6 +10,7 @@ inline Part smaller(Part a, Part b) { return a < b ? a : b; }
 inline Part absolute(Part a) { return fabs(a); }
 inline Part square_root(Part a) { return sqrt(a); }
 inline Part power(Part a, Part b) { return a == a && b == b ? pow(a, b) : a + b; }
+inline Part lowered(Part a, Part b, Part) { return power(a, b - 1); }
 inline Part product(Part a, Part b) { return b == 0 ? 0 : a * b; }
 inline Part decay(Part a) { return exp(-a); }
 inline Part decay_top(Part a) { return decay(a); }
