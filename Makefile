@@ -94,7 +94,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
 $(VENV)/built: $(SOURCES) | $(BIN)/python
-	@echo "Compiling phiblas, which takes about three minutes."
+	@echo "Compiling phiblas, which takes about five minutes."
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
