@@ -297,7 +297,7 @@ PB_INLINE int pb_any(pb_bits test) {
 #elif defined(PB_X86)
     return PB_X86(movemask_ps)((pb_f32s)test) != 0;
 #else
-    pb_bits none = {0};
+    pb_i32s none = {0};
     return memcmp(&test, &none, sizeof test) != 0;
 #endif
 }
