@@ -1,10 +1,11 @@
 """What the autodiff adapters share: their functions, and a row in the dispatch table.
 
 A framework's arrays go through the usual checks, and the program that results is handed to the
-framework as one primitive.
+framework as one primitive. A call that the framework does not follow runs on plain arrays.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 from numpy.typing import NDArray
@@ -36,7 +37,8 @@ class Traced:
         TRACED_TYPES.append(cls.array_type)
 
     @classmethod
-    def wrap(cls, array: Any, name: str) -> "Traced | Conjugate":
+    def wrap(cls, array: Any, name: str, is_followed: bool) -> Any:
+        """As one of this class or as a NumPy array, either of them perhaps in a Conjugate."""
         raise NotImplementedError
 
     @classmethod
@@ -48,36 +50,40 @@ class Traced:
         raise NotImplementedError
 
     @staticmethod
-    def is_recorded(*values: Any) -> bool:
+    def is_followed(values: Sequence[Any]) -> bool:
+        """Whether the framework must see a call on these."""
+        return True
+
+    @staticmethod
+    def is_recorded(values: Sequence[Any]) -> bool:
         """Whether a backward pass may follow, for which a layer saves its intermediate."""
         return False
+
+    @staticmethod
+    def returned(result: Any) -> Any:
+        return result
 
     @staticmethod
     def as_dtype(dtype: Any) -> Any:
         return dtype
 
     @classmethod
-    def _own(cls, value: Any, name: str) -> Any:
+    def _own(cls, value: Any, name: str, is_followed: bool) -> Any:
         if isinstance(value, cls.array_type):
-            return cls.wrap(value, name)
-        if isinstance(value, Conjugate):
-            own = cls._own(value.array, name)
-            if isinstance(own, Conjugate):
+            return cls.wrap(value, name, is_followed)
+        if type(value) is Conjugate:
+            own = cls._own(value.array, name, is_followed)
+            if type(own) is Conjugate:
                 return conj(own) if value.conjugated else own
             return Conjugate(own, value.conjugated)
-        if isinstance(value, list | tuple) and _holds(value, cls.array_type):
+        if isinstance(value, (list, tuple)) and _holds(value, cls.array_type):
             raise TypeError(f"{name} is a list with differentiable entries; expected them stacked")
         return value
 
     @classmethod
-    def _operands(cls, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
-        """At least one is of this class, which chooses the back end."""
-        operands = list(map(cls._own, values, names))
-        if operands and cls not in map(type, operands):
-            are_numbers = [type(operand) in (int, float, complex) for operand in operands]
-            first = are_numbers.index(min(are_numbers))  # a number's dtype follows the arrays'
-            operands[first] = _adopt(cls, operands[first], names[first])
-        return operands
+    def _operands(cls, values: Sequence[Any], names: Iterable[str]) -> list[Any]:
+        """Any that is then of this class chooses the back end."""
+        return list(map(cls._own, values, names, repeat(cls.is_followed(values))))
 
     @classmethod
     def matmul(
@@ -91,28 +97,29 @@ class Traced:
         out_dtype: Any = None,
     ) -> Any:
         """`phiblas.matmul`, differentiable to any order, in `alpha` too."""
-        alpha = cls._own(alpha, "alpha")
-        is_array = isinstance(alpha, cls | Conjugate) and not alpha.ndim
-        return (layers.fused_matmul if is_array else products.matmul)(
-            *cls._operands((x, y), "xy"),
+        x, y, alpha = cls._operands((x, y, alpha), ("x", "y", "alpha"))
+        is_array = type(alpha) in (cls, Conjugate) and not alpha.ndim
+        product = (layers.fused_matmul if is_array else products.matmul)(
+            x,
+            y,
             transpose_x=transpose_x,
             transpose_y=transpose_y,
             alpha=alpha,
             out_dtype=cls.as_dtype(out_dtype),
         )
+        return cls.returned(product)
 
     @classmethod
     def multi_dot(cls, arrays: Iterable[Any], *, out_dtype: Any = None) -> Any:
         """`phiblas.multi_dot`, differentiable to any order."""
-        arrays = list(arrays)
-        operands = cls._operands(arrays, ["an entry of arrays"] * len(arrays))
-        return chains.multi_dot(operands, out_dtype=cls.as_dtype(out_dtype))
+        operands = cls._operands(list(arrays), repeat("an entry of arrays"))
+        return cls.returned(chains.multi_dot(operands, out_dtype=cls.as_dtype(out_dtype)))
 
     @classmethod
     def einsum(cls, subscripts: str, *operands: Any, out_dtype: Any = None) -> Any:
         """`phiblas.einsum`, differentiable to any order."""
-        own = cls._operands(operands, ["an operand"] * len(operands))
-        return chains.einsum(subscripts, *own, out_dtype=cls.as_dtype(out_dtype))
+        own = cls._operands(operands, repeat("an operand"))
+        return cls.returned(chains.einsum(subscripts, *own, out_dtype=cls.as_dtype(out_dtype)))
 
     @classmethod
     def fused_elemwise_activation(
@@ -120,7 +127,7 @@ class Traced:
     ) -> Any:
         """`phiblas.fused_elemwise_activation`, differentiable to the third order."""
         x, y = cls._operands((x, y), "xy")
-        return elementwise.fused_elemwise_activation(x, y, functors, axis=axis)
+        return cls.returned(elementwise.fused_elemwise_activation(x, y, functors, axis=axis))
 
     @classmethod
     def fused_matmul(
@@ -144,16 +151,21 @@ class Traced:
         out_dtype: Any = None,
     ) -> Any:
         """`phiblas.fused_matmul`, differentiable to the third order, in its scales too."""
-        saves = activation is not None and cls.is_recorded(x, y, bias, residual)
+        saves = activation is not None and cls.is_recorded((x, y, bias, residual))
+        x, y, alpha, bias, residual, out_scale = cls._operands(
+            (x, y, alpha, bias, residual, out_scale),
+            ("x", "y", "alpha", "bias", "residual", "out_scale"),
+        )
         results = layers.fused_matmul(
-            *cls._operands((x, y), "xy"),
+            x,
+            y,
             transpose_x=transpose_x,
             transpose_y=transpose_y,
-            alpha=cls._own(alpha, "alpha"),
-            bias=cls._own(bias, "bias"),
-            residual=cls._own(residual, "residual"),
+            alpha=alpha,
+            bias=bias,
+            residual=residual,
             activation=activation,
-            out_scale=cls._own(out_scale, "out_scale"),
+            out_scale=out_scale,
             reshape_x=reshape_x,
             axes_x=axes_x,
             reshape_y=reshape_y,
@@ -163,7 +175,7 @@ class Traced:
             save_intermediate=saves,
             out_dtype=cls.as_dtype(out_dtype),
         )
-        return results[0] if saves else results
+        return cls.returned(results[0] if saves else results)
 
 
 def _holds(values: Sequence[Any], kind: type) -> bool:
@@ -171,16 +183,6 @@ def _holds(values: Sequence[Any], kind: type) -> bool:
         _holds(value, kind) if isinstance(value, list | tuple) else isinstance(value, kind)
         for value in values
     )
-
-
-def _adopt(kind: type[Traced], value: Any, name: str) -> Any:
-    if isinstance(value, kind):
-        return value
-    if isinstance(value, Conjugate):
-        return Conjugate(_adopt(kind, value.array, name), value.conjugated)
-    array = as_array(value, name)
-    check_dtype(array.dtype, name)
-    return kind.constant(array)
 
 
 class _AdapterPlan(Plan):
@@ -198,7 +200,11 @@ class _AdapterBackend(Backend):
         self.kind, self.name = kind, kind.__module__.rpartition(".")[2]
 
     def adopt(self, value: Any, name: str) -> Array:
-        return _adopt(self.kind, value, name)
+        if isinstance(value, self.kind):
+            return value
+        array = as_array(value, name)
+        check_dtype(array.dtype, name)
+        return self.kind.constant(array)
 
     def signature(
         self, operands: tuple[Any, ...], outs: tuple[Any, ...], alpha: complex, beta: complex

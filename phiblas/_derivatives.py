@@ -1,11 +1,15 @@
-"""The derivatives of a product to any order, from one rule.
+"""The derivatives of a product to third order, pulled back once for all shapes, and their names.
 
-The vector-Jacobian product of a sum of products is again a sum of products. Its arguments are
-the old arguments followed by a cotangent for each old result, and its results are the gradients
-of the old arguments.
+The arguments of each are the old arguments followed by a cotangent for each old result, and its
+results are the gradients of the old arguments.
 """
 
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._program import Contract, Program, Result, View
+from ._pull_back import pull_back
 
 X, Y, OUT = range(3)  # whose shape and labels an array has
 
@@ -42,43 +46,30 @@ class LayerGradients(NamedTuple):
     dresidual: Any
 
 
-class Factor(NamedTuple):
-    argument: int
-    conjugated: bool
-
-
-class Term(NamedTuple):
-    factors: tuple[Factor, Factor]
-    conjugates_alpha: bool
-
-
 class Formula(NamedTuple):
     roles: tuple[int, ...]  # of the arguments
     owners: tuple[int | None, ...]  # for a cotangent of a gradient, that gradient's argument
     result_roles: tuple[int, ...]
-    results: tuple[tuple[Term, ...], ...]
+    steps: tuple[Contract, ...]  # one for each result, on square matrices
+
+
+_MATRIX = Result((2, 2), np.dtype(complex))
 
 
 def differentiate(formula: Formula) -> Formula:
-    roles = formula.roles + formula.result_roles
-    gradients: list[list[Term]] = [[] for _ in formula.roles]
-    for cotangent, terms in enumerate(formula.results, start=len(formula.roles)):
-        for term in terms:
-            for varied, other in (term.factors, term.factors[::-1]):
-                # From alpha * a * b, a gets conj(alpha * b) * cotangent; conj(a) the conjugate.
-                flip = not varied.conjugated
-                left, right = sorted(
-                    [Factor(cotangent, not flip), Factor(other.argument, other.conjugated ^ flip)],
-                    key=lambda factor: roles[factor.argument],
-                )
-                gradients[varied.argument].append(Term((left, right), term.conjugates_alpha ^ flip))
-    owners = (None,) if formula is PRODUCT else tuple(range(len(formula.results)))
-    return Formula(roles, formula.owners + owners, formula.roles, tuple(map(tuple, gradients)))
+    arguments, results = len(formula.roles), len(formula.result_roles)
+    forward = Program(_MATRIX.dtype, (_MATRIX,) * results, formula.steps)
+    backward = pull_back(forward, [_MATRIX] * arguments, [True] * results)
+    steps = sorted(step for step in backward.steps if isinstance(step, Contract))
+    owners = formula.owners + ((None,) if formula is PRODUCT else tuple(range(results)))
+    return Formula(formula.roles + formula.result_roles, owners, formula.roles, tuple(steps))
 
 
-PRODUCT = Formula(
-    (X, Y), (None, None), (OUT,), ((Term((Factor(0, False), Factor(1, False)), False),),)
+_X, _Y, _OUT = (
+    View(slot, _MATRIX.shape, labels, False, False)
+    for slot, labels in enumerate([(0, 2), (2, 1), (0, 1)])
 )
+PRODUCT = Formula((X, Y), (None, None), (OUT,), (Contract(_OUT, ((_X, _Y),), False),))
 _FIRST = differentiate(PRODUCT)
 _SECOND = differentiate(_FIRST)
 _NAMES = ("x", "y", "dout", "ddx", "ddy", "d_dx", "d_dy", "d_ddout")

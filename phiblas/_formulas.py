@@ -5,7 +5,7 @@ its `where` clauses. It may use arithmetic, comparisons, `a if test else b`, and
 
     abs, sqrt, exp, tanh
     log(x), pow(x, b)             of x itself; NaN if x or b is
-    lowered(x, b, p)              pow(x, b - 1), which is cheaper given p = pow(x, b)
+    lowered(x, b, p, c)           c * pow(x, b - 1), given p = pow(x, b); 0 if either factor is
     larger(a, b), smaller(a, b)   b if either is NaN
     product(a, b)                 a * b, but 0 where b is 0, even if a is infinite
     decay(a)                      exp(-a), for a >= 0
@@ -218,7 +218,7 @@ BINARIES = {
     "power": Formula(
         {
             "": "pow(x, y)",
-            "x": "0 if p1 == 0 else product(p1, y)",
+            "x": "lowered(x, y, p, y)",
             "y": "product(l, p)",
             "xx": "product(p2, y * (y - 1))",
             "xy": "p1 * (1 + y * l)",
@@ -230,7 +230,7 @@ BINARIES = {
         },
         {
             "p": "pow(x, y)",
-            "p1": "lowered(x, y, p)",
+            "p1": "lowered(x, y, p, 1)",
             "p2": "pow(x, y - 2)",
             "l": "0 if x == 0 and y >= 0 else log(x)",  # as in PyTorch
         },

@@ -216,14 +216,14 @@ def describe_layer_grad(
         if out is not None:
             summed = Graph([view_of(gradients[layer.intermediate])], not layer.is_real)
             steps.extend(summed.steps([(out, summed.inputs[0])]))
-    for out, [term] in zip((dx, dy), FORMULAS[3].results, strict=True):
+    for out, step in zip((dx, dy), FORMULAS[3].steps, strict=True):
         if out is not None:
             factors = [*layer.views[:2], view_of(gradients[layer.product])]
             a, b = (
-                factors[slot]._replace(conjugated=factors[slot].conjugated ^ flip)
-                for slot, flip in term.factors
+                factors[own.slot]._replace(conjugated=factors[own.slot].conjugated ^ own.conjugated)
+                for own in step.pairs[0]
             )
-            steps.append(Contract(out, ((a, b),), term.conjugates_alpha))
+            steps.append(Contract(out, ((a, b),), step.conjugates_alpha))
     return layer.program(results, steps)
 
 

@@ -41,19 +41,20 @@ def product_program(
             for index, role in enumerate(formula.result_roles)
         ]
 
-    def view(slot: int, flip: bool) -> View:
+    def view(factor: View) -> View:
+        slot = factor.slot
         _, shape, labels = labellings[formula.roles[slot]]
-        return View(slot, shape, labels, call.conjugated[slot] ^ flip, real[slot])
+        return View(slot, shape, labels, call.conjugated[slot] ^ factor.conjugated, real[slot])
 
     steps = []
-    for target, terms in zip(outs, formula.results, strict=True):
+    for target, step in zip(outs, formula.steps, strict=True):
         if target is not None:
             pairs = [
-                (view(*a), view(*b))
-                for (a, b), _ in terms
-                if operands[a.argument] is not None and operands[b.argument] is not None
+                (view(a), view(b))
+                for a, b in step.pairs
+                if operands[a.slot] is not None and operands[b.slot] is not None
             ]
-            steps.append(Contract(target, tuple(pairs), terms[0].conjugates_alpha))
+            steps.append(Contract(target, tuple(pairs), step.conjugates_alpha))
     return results.program(steps)
 
 

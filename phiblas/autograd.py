@@ -95,7 +95,7 @@ class Boxed(Traced):
     array_type = Box
 
     @classmethod
-    def wrap(cls, array: Any, name: str) -> Traced:
+    def wrap(cls, array: Any, name: str, is_followed: bool) -> Traced:
         plain = as_array(getval(array), name)
         if not is_floating(plain.dtype):
             raise TypeError(

@@ -10,6 +10,7 @@ tensor([3000., 3000., 3000.])
 """
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,9 @@ def _numpy_dtype(dtype: torch.dtype, name: str) -> DType:
     return _DTYPES[dtype]
 
 
-def _refuse_tracing() -> None:
-    """A tracer would record the result as a constant."""
+def _is_traced() -> bool:
     tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")  # it is slow to import
-    if torch.jit.is_tracing() or (tracer and tracer.get_proxy_mode()):
-        raise NotImplementedError(
-            "phiblas.torch cannot be traced, as torch.func.linearize, make_fx and torch.jit do"
-        )
+    return torch._C._is_tracing() or bool(tracer and tracer.get_proxy_mode())
 
 
 def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
@@ -58,7 +55,7 @@ def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
 
 def _as_tensor(result: Any) -> torch.Tensor:
     array = np.asarray(result)
-    if is_bfloat16(array.dtype):
+    if array.itemsize == 2 and is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
     return torch.from_numpy(array)
 
@@ -127,10 +124,13 @@ class TransformedPhiblas(Phiblas):
 
 
 def _apply(computation: Computation, alpha: complex, *tensors: Any) -> tuple[Any, ...]:
-    _refuse_tracing()
+    if _is_traced():  # the result would be recorded as a constant
+        raise NotImplementedError(
+            "phiblas.torch cannot be traced, as torch.func.linearize, make_fx and torch.jit do"
+        )
     if torch._C._are_functorch_transforms_active():
         return TransformedPhiblas.apply(computation, alpha, *tensors)
-    if forward_ad._current_level >= 0 or Tensor.is_recorded(*tensors):
+    if forward_ad._current_level >= 0 or Tensor.is_recorded(tensors):
         return Phiblas.apply(computation, alpha, *tensors)
     return _run(computation, alpha, *tensors)
 
@@ -141,16 +141,16 @@ class Tensor(Traced):
     apply = staticmethod(_apply)
 
     @classmethod
-    def wrap(cls, array: torch.Tensor, name: str) -> Traced | Conjugate:
+    def wrap(cls, array: torch.Tensor, name: str, is_followed: bool) -> Any:
         if not array.is_cpu or array.layout is not torch.strided or array.is_nested:
             raise TypeError(
                 f"{name} is on {array.device} with layout {array.layout}; "
                 "expected a dense tensor on the CPU"
             )
-        dtype, shape = _numpy_dtype(array.dtype, name), tuple(array.shape)
+        dtype = _numpy_dtype(array.dtype, name)
         if array.is_conj():
-            return Conjugate(cls(array.conj(), shape, dtype), True)
-        return cls(array, shape, dtype)
+            return Conjugate(cls.wrap(array.conj(), name, is_followed), True)
+        return cls(array, tuple(array.shape), dtype) if is_followed else _as_array(array)
 
     @classmethod
     def constant(cls, array: NDArray[Any]) -> Traced:
@@ -158,12 +158,25 @@ class Tensor(Traced):
         return cls(_as_tensor(array), array.shape, array.dtype)
 
     @staticmethod
-    def is_recorded(*values: Any) -> bool:
+    def is_followed(values: Sequence[Any]) -> bool:
+        return (
+            Tensor.is_recorded(values)
+            or forward_ad._current_level >= 0
+            or torch._C._are_functorch_transforms_active()
+            or _is_traced()
+        )
+
+    @staticmethod
+    def is_recorded(values: Sequence[Any]) -> bool:
         if torch.is_grad_enabled():
             for value in values:
-                if getattr(value, "requires_grad", False):
+                if getattr(value.array if type(value) is Conjugate else value, "requires_grad", 0):
                     return True
         return False
+
+    @staticmethod
+    def returned(result: Any) -> torch.Tensor:
+        return result if isinstance(result, torch.Tensor) else _as_tensor(result)
 
     @staticmethod
     def as_dtype(dtype: Any) -> Any:

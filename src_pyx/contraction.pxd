@@ -41,8 +41,8 @@ cdef struct Axis:
 cdef struct Operand:
     int slot  # its place among the arrays of a call
     Format format
+    Format terms  # of its groups, if it has any: `format` is the kernels' where they are alike
     bint aligned, conjugated
-    bint has_sign  # of the bytes that it holds, whatever format their groups are moved in
     bint shared  # an output that is also an input, element for element
     bint checked  # an output that must hold each value
 

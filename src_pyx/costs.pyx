@@ -12,9 +12,9 @@ from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
-    GEMM_PERCENT_OF_PEAK, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES, NARROW_TAIL_CYCLES,
-    NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES, STREAMED_ROWS,
-    TERMS_TO_PREFETCH, TILE_CYCLES,
+    GEMM_PERCENT_OF_PEAK, GEMV_ROW_CYCLES, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES,
+    NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES,
+    STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
 )
 
 cdef enum:
@@ -212,7 +212,9 @@ cdef double blas_block_cycles(
         vector_bytes = min(vector_bytes, BLAS_VECTOR_BYTES)
     cdef double per_product = 0.5 * contraction.format.parts * element / vector_bytes
     if route.kernel == GEMV:
-        return BLAS_CALL_CYCLES + (m + 2) * (k + 24) * per_product * 1.1
+        return BLAS_CALL_CYCLES + (m + 2) * (
+            (k + 24) * per_product * 1.1 + GEMV_ROW_CYCLES * (layouts[A].strides[K] == element)
+        )
     return (
         BLAS_CALL_CYCLES
         + (m + 1) * (n + 2) * k * per_product * 100 / GEMM_PERCENT_OF_PEAK

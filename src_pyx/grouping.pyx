@@ -17,9 +17,9 @@ cdef bint can_pair_bfloats(const Contraction* contraction) noexcept nogil:
 
 
 cdef bint can_group_four_bytes(const Contraction* contraction) noexcept nogil:
+    cdef char a = contraction.operands[A].format.kind, b = contraction.operands[B].format.kind
     return (
-        contraction.pairs == 1 and tiles_for(SIGNED_QUADS, 0) != NULL
-        and (contraction.operands[A].has_sign or contraction.operands[B].has_sign)
+        contraction.pairs == 1 and tiles_for(SIGNED_QUADS, 0) != NULL and (a == b"i" or b == b"i")
     )
 
 
@@ -47,6 +47,7 @@ cdef void group_terms(Contraction* contraction, int index, int group) noexcept n
         own = contraction.operands + operand
         own.format.group = own.format.members = group
         own.format.gap = axis.strides[operand]
+        own.terms = own.format
         axis.strides[operand] *= group
         if own.format.gap == own.format.part_bytes == 4 // group and own.format.kind != b"b":
             own.format = contraction.format  # it holds just what the kernels take
@@ -57,11 +58,9 @@ cdef int route_in_groups(
 ) except -1:
     """Like choose_route, but terms are grouped if that repays packing them."""
     contraction.ragged_axis = -1
-    cdef int index = axis_to_group(contraction), group, operand
+    cdef int index = axis_to_group(contraction), group
     if index < 0 or not (of_bytes or can_pair_bfloats(contraction)):
         return choose_route(route, contraction, scratch_limit)
-    for operand in range(1, operand_count(contraction)):
-        contraction.operands[operand].has_sign = contraction.operands[operand].format.kind == b"i"
 
     cdef Contraction plain = contraction[0], grouped
     cdef Route other

@@ -126,8 +126,8 @@ cdef struct KernelSet:
     # [kernel][complex][rows][columns][tail / 4]
     TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][TAILS]
     Mover copy_rows
-    Mover fill_rows[2]       # [complex]
-    Mover transposers[2][9]  # [complex][side of the square], NULL where there is none
+    Mover fill_rows[2]        # [complex]
+    Mover transposers[2][17]  # [complex][side of the square], NULL where there is none
     Reader read
     Writer write
     WideAdder add_wide  # integers go to integer totals
@@ -144,7 +144,7 @@ cdef struct FormulaCall:
     const char* sources[3]  # the arguments, a derivative's weight, and a unary's bias
     Py_ssize_t masks[3]
     char halves[4]          # for each source and the target: 0, or its kind if it holds halves
-    const char* ahead[2]    # memory to prefetch
+    const char* ahead[2]    # memory to prefetch, or NULL
     double parameters[2]
     char* second            # the target of a second slope
 

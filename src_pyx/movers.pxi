@@ -72,11 +72,13 @@ cdef inline void move_rows(
     ):
         done = spread_column(target, source, count, size // repeated, repeated)
         target, source, count = target + done * size, source + done * repeated, count - done
-    elif VECTOR_BYTES > 16 and not repeated and size == target_next <= 8:
+    elif VECTOR_BYTES > 16 and not repeated and size == target_next <= 16 and size != 12:
         if size == 4:
             done = gather_run(target, source, source_next, count, 4)
-        else:
+        elif size == 8:
             done = gather_run(target, source, source_next, count, 8)
+        else:
+            done = gather_run(target, source, source_next, count, 16)
         target, source, count = target + done * size, source + done * source_next, count - done
     for level in range(5):
         piece = VECTOR_BYTES >> level
@@ -105,7 +107,7 @@ cdef inline void transpose_squares(
 ) noexcept nogil:
     cdef Move steps = move[0]
     cdef int element = parts * sizeof(real), size = side * element
-    cdef vec lines[8]
+    cdef vec lines[16]
     cdef vec upper, lower
     cdef Py_ssize_t _square
     cdef int i, level, span
@@ -115,7 +117,7 @@ cdef inline void transpose_squares(
         if steps.ahead_row:
             for i in range(side):
                 prefetch((source if steps.reads else target) + i * steps.ahead_row + steps.ahead)
-        for level in range(3):
+        for level in range(4):
             span = 1 << level
             for i in range(side):
                 if span < side and not i & span:

@@ -3,10 +3,9 @@
 from libc.string cimport memset
 
 from .contraction cimport pairs_bfloats, side_of, spans
-from .conversion cimport Format, native, same_format
+from .conversion cimport Format
 from .copying cimport Box, copy_box
 from .isa cimport kernels_for
-from .kernel_set cimport BFLOAT
 from .layout cimport Layout, describe_copy
 from .nest cimport Held
 
@@ -34,7 +33,7 @@ cdef bint ends_ragged(const Nest* nest, const Block* block) noexcept nogil:
 cdef void pack_ragged(const Nest* nest, Block block, int operand, char* buffer) noexcept nogil:
     """The whole groups, then the last ones, filled up with zeros."""
     cdef const Layout* layout = nest.layouts + operand
-    cdef int place, size, index = nest.contraction.ragged_axis
+    cdef int place, index = nest.contraction.ragged_axis
     cdef Py_ssize_t whole = block.sizes[index] - 1
     cdef Box box
     if whole:
@@ -47,10 +46,7 @@ cdef void pack_ragged(const Nest* nest, Block block, int operand, char* buffer) 
     describe_copy(
         &box, layout, &nest.contraction, operand, block.sizes, nest.contraction.format, True
     )
-    if same_format(box.source_format, box.target_format):  # whole groups needed no conversion
-        size = 4 // box.target_format.group
-        box.source_format = native(BFLOAT if size == 2 else b"u", size, 1)
-        box.source_format.group, box.source_format.gap = 4 // size, size
+    box.source_format = nest.contraction.operands[operand].terms
     box.source_format.members = nest.contraction.last_members
     copy_box(
         &box, buffer, block.data[operand] + whole * nest.contraction.axes[index].strides[operand]

@@ -18,7 +18,7 @@ cdef Share share_of(
 ) noexcept nogil:
     """Of runs of bytes a stride apart: an even part if they are close, or else one run."""
     cdef Py_ssize_t each = (run + (runs - 1) * stride) // tiles
-    if stride <= 2 * run:
+    if stride <= run + max(run, CACHE_LINE):
         return Share(each, each)
     return Share(run, stride) if run >= CACHE_LINE and tiles <= 4 * runs else Share(0, 0)
 

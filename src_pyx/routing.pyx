@@ -86,7 +86,7 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
     if pairs_bfloats(contraction):
         return kernel == TILE
     if contraction.format.group == 4:
-        return kernel == TILE and contraction.operands[B].has_sign
+        return kernel == TILE and contraction.operands[B].terms.kind == b"i"
     if is_whole(contraction.format):
         return kernel == TILE or kernel == DOT and has[K]
     if kernel == LANES:
@@ -101,11 +101,13 @@ cdef bint suits(Kernel kernel, const Contraction* contraction) noexcept nogil:
 cdef const KernelSet* kernels_of(
     const Route* route, const Contraction* contraction, Py_ssize_t run_bytes
 ) noexcept nogil:
-    cdef int quads = SIGNED_QUADS if contraction.operands[A].has_sign else UNSIGNED_QUADS
     if route.widens:
         return widening_kernels(contraction.operands[B].format, run_bytes)
     if contraction.format.group == 4:
-        return tiles_for(quads, run_bytes)
+        return tiles_for(
+            SIGNED_QUADS if contraction.operands[A].terms.kind == b"i" else UNSIGNED_QUADS,
+            run_bytes,
+        )
     if contraction.format.group == 2:
         return tiles_for(BFLOAT_PAIRS if pairs_bfloats(contraction) else PAIRS, run_bytes)
     return kernels_for(contraction.format, run_bytes)

@@ -8,8 +8,9 @@ from .kernel_set cimport GEMM
 from .nest cimport Slice, empty_buffers, free_slices, join_split_sums, run_slice
 from .nesting cimport finish_planning
 from .scratch cimport Scratch, borrow, give_back
-from .sweep cimport free_sweep_slices, join_shared_totals, run_sweep_slice
+from .sweep cimport free_sweep_slices, run_sweep_slice
 from .sweep_planning cimport finish_sweep
+from .sweep_sums cimport join_shared_totals
 from .team cimport atomic_add, form_team, run_waves
 from .tuning cimport (
     BYTES_PER_CYCLE, CYCLES_WITH_GIL, SLICE_BYTES, STOLEN_CYCLES, STOLEN_SLICES,

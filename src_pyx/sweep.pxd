@@ -55,10 +55,10 @@ cdef struct Sweep:
     char loops[MOST_AXES]  # axes with several blocks, the fastest first
     int loop_count
     Py_ssize_t sum_blocks, outer_blocks  # threads share the outer ones
+    bint is_direct  # no block passes through a buffer, so a thread takes all of its own as one
     int threads
     Py_ssize_t buffers, buffer_bytes  # in a thread's scratch memory: a buffer for each register
 
 
 cdef Py_ssize_t free_sweep_slices(const Sweep* sweep) noexcept nogil
 cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexcept nogil
-cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil

@@ -3,100 +3,17 @@
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
-from .conversion cimport element_bytes, same_format, wide_format
+from .conversion cimport element_bytes, same_format
 from .copying cimport Box, BoxAxis, append_axis, copy_box
-from .isa cimport kernels_for
-from .kernel_set cimport DOT, ONE_COUNT, UNROLLED, FormulaCall, FormulaKernel, Move, TileCall
+from .kernel_set cimport UNROLLED, FormulaCall, Move
 from .nest cimport Span, part_of, steps_in
-from .totals cimport finish_totals
+from .sweep_block cimport (
+    Block, buffer_of, describe_block, locate, set_positions, spare_buffer, step_forward,
+)
+from .sweep_sums cimport add_to_totals
 
 cdef extern from "vector.h":
     void finish_streaming "pb_finish_streaming"() nogil
-
-
-cdef struct Block:
-    Py_ssize_t count  # of elements
-    char* data[MOST_ARRAYS]
-    Py_ssize_t sizes[MOST_AXES]
-    Py_ssize_t positions[MOST_AXES]  # by axis
-
-
-cdef inline void locate(Block* block, const Sweep* sweep, const Job* job) noexcept nogil:
-    cdef int index, stream
-    cdef Py_ssize_t start
-    cdef const Axis* axis
-    block.count = 1
-    for stream in range(sweep.stream_count):
-        block.data[stream] = job.data[sweep.streams[stream].operand.slot]
-    for index in range(sweep.rank):
-        axis = sweep.axes + index
-        start = block.positions[index] * sweep.blocks[index]
-        block.sizes[index] = min(sweep.blocks[index], axis.size - start)
-        block.count *= block.sizes[index]
-        if start:
-            for stream in range(sweep.stream_count):
-                block.data[stream] += start * axis.strides[stream]
-
-
-cdef inline bint keeps(const Sweep* sweep, int stream, int index) noexcept nogil:
-    return sweep.axes[index].strides[stream] != 0
-
-
-cdef void set_positions(
-    Block* block, const Sweep* sweep, Py_ssize_t number, int stream
-) noexcept nogil:
-    """Go to a block by its number among all, or with a stream among that one's own."""
-    cdef int loop, index
-    for index in range(sweep.rank):
-        block.positions[index] = 0
-    for loop in range(sweep.loop_count):
-        index = sweep.loops[loop]
-        if stream < 0 or keeps(sweep, stream, index):
-            block.positions[index] = number % sweep.counts[index]
-            number //= sweep.counts[index]
-
-
-cdef inline void step_forward(Block* block, const Sweep* sweep) noexcept nogil:
-    cdef int loop, index
-    for loop in range(sweep.loop_count):
-        index = sweep.loops[loop]
-        block.positions[index] += 1
-        if block.positions[index] < sweep.counts[index]:
-            return
-        block.positions[index] = 0
-
-
-cdef inline Py_ssize_t own_number(
-    const Block* block, const Sweep* sweep, int stream
-) noexcept nogil:
-    cdef Py_ssize_t number = 0
-    cdef int loop, index
-    for loop in range(sweep.loop_count - 1, -1, -1):
-        index = sweep.loops[loop]
-        if keeps(sweep, stream, index):
-            number = number * sweep.counts[index] + block.positions[index]
-    return number
-
-
-cdef void describe_block(
-    Box* box, const Block* block, const Sweep* sweep, int stream, Format dense, bint reads
-) noexcept nogil:
-    """The copy of an array's block to a dense buffer, or of a dense buffer to the array."""
-    cdef Format format = sweep.streams[stream].operand.format
-    cdef Py_ssize_t stride = element_bytes(dense), in_array
-    cdef int index
-    box.rank, box.reads = 0, reads
-    box.target_format = dense if reads else format
-    box.source_format = format if reads else dense
-    for index in range(sweep.rank):
-        in_array = sweep.axes[index].strides[stream]
-        if reads:
-            append_axis(box, block.sizes[index], stride, in_array)
-        elif in_array:
-            append_axis(box, block.sizes[index], in_array, stride)
-        else:
-            continue  # it was summed
-        stride *= block.sizes[index]
 
 
 cdef bint repeats_elements(const Box* box) noexcept nogil:
@@ -139,122 +56,13 @@ cdef void read_input(
         copy_box(&box, buffer, source)
 
 
-cdef inline char* buffer_of(const Sweep* sweep, char* scratch, int register) noexcept nogil:
-    return scratch + sweep.buffers + register * sweep.buffer_bytes
-
-
-cdef inline char* spare_buffer(const Sweep* sweep, char* scratch) noexcept nogil:
-    return buffer_of(sweep, scratch, sweep.register_count)
-
-
-cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
-    """Whether all summed axes of a block lie inside the kept ones."""
-    cdef bint inside = True
-    cdef int index
-    for index in range(sweep.rank):
-        if block.sizes[index] > 1:
-            if keeps(sweep, stream, index):
-                inside = False
-            elif not inside:
-                return False
-    return True
-
-
-cdef void sum_each_row(
-    const KernelSet* kernels, int element, char* sums, const char* values, Py_ssize_t rows,
-    Py_ssize_t length,
-) noexcept nogil:
-    """As a product with a vector of ones."""
-    cdef TileCall call
-    cdef int tall = kernels.most_rows[DOT][0][1]
-    cdef Py_ssize_t tiles = rows // tall
-    memset(&call, 0, sizeof(TileCall))
-    call.k, call.k2, call.a_row = length, 1, length * element
-    call.a_next, call.c_next = tall * call.a_row, tall * element
-    call.tail = call.a_row % kernels.vector_bytes
-    if tiles:
-        kernels.tiles[DOT][0][tall][1][call.tail // 4](&call, values, kernels.ones, sums, tiles)
-    if rows % tall:
-        kernels.tiles[DOT][0][rows % tall][1][call.tail // 4](
-            &call, values + tiles * call.a_next, kernels.ones, sums + tiles * call.c_next, 1
-        )
-
-
-cdef Py_ssize_t fold(
-    const Block* block, const Sweep* sweep, int stream, char** values, char* spare
-) noexcept nogil:
-    """Sum a block over the axes that an output lacks; return how many numbers are left."""
-    cdef Py_ssize_t element = element_bytes(sweep.format), kept = 1
-    cdef Py_ssize_t stride = element, kept_stride = element, summed_stride
-    cdef int index
-    cdef Box box
-    for index in range(sweep.rank):
-        if keeps(sweep, stream, index):
-            kept *= block.sizes[index]
-    if kept == block.count:
-        return kept * sweep.format.parts
-
-    cdef bint has_short_rows = sweep.format.parts == 1 and block.count <= ONE_COUNT * kept
-    if has_short_rows and sums_rows(block, sweep, stream):
-        sum_each_row(sweep.kernels, element, spare, values[0], kept, block.count // kept)
-        values[0] = spare
-        return kept
-
-    # With the summed axes outermost, the sum runs over whole rows.
-    summed_stride = kept * element
-    box.rank, box.reads = 0, True
-    box.target_format = box.source_format = sweep.format
-    for index in range(sweep.rank):
-        if keeps(sweep, stream, index):
-            append_axis(&box, block.sizes[index], kept_stride, stride)
-            kept_stride *= block.sizes[index]
-        else:
-            append_axis(&box, block.sizes[index], summed_stride, stride)
-            summed_stride *= block.sizes[index]
-        stride *= block.sizes[index]
-    if box.rank > 1:
-        copy_box(&box, spare, values[0])
-        values[0] = spare
-    sweep.kernels.fold_rows(spare, values[0], block.count // kept, kept * sweep.format.parts)
-    values[0] = spare
-    return kept * sweep.format.parts
-
-
-cdef void write_totals(
-    const Block* block, const Sweep* sweep, const Job* job, int stream, double* totals, char* spare
-) noexcept nogil:
-    cdef const Stream* output = sweep.streams + stream
-    cdef Box box
-    describe_block(&box, block, sweep, stream, wide_format(sweep.format), False)
-    if finish_totals(
-        &box, block.data[stream], totals, output.block_totals, output.keeps_real_part, NULL,
-        &job.beta if output.accumulates else NULL, <double*>spare,
-    ) and output.operand.checked:
-        job.overflowed[0] = True
-
-
 cdef inline void write_output(
-    const Block* block, const Sweep* sweep, const Job* job, int stream, char* values, char* scratch,
-    Py_ssize_t term,
+    const Block* block, const Sweep* sweep, const Job* job, int stream, char* values
 ) noexcept nogil:
-    cdef const Stream* output = sweep.streams + stream
-    cdef char* spare = spare_buffer(sweep, scratch)
-    cdef double* totals = <double*>(scratch + output.totals)
     cdef Box box
-    if output.access < SUMMED:
-        if values != block.data[stream] and output.access != STREAMED:
-            describe_block(&box, block, sweep, stream, sweep.format, False)
-            if copy_box(&box, block.data[stream], values) and output.operand.checked:
-                job.overflowed[0] = True
-        return
-    cdef Py_ssize_t count = fold(block, sweep, stream, &values, spare)
-    if output.access == SHARED:
-        totals += own_number(block, sweep, stream) * output.block_totals
-    elif term == 0 or not output.spans_sums:
-        memset(totals, 0, 8 * output.block_totals)
-    sweep.kernels.add_wide(totals, values, count)
-    if output.access == SUMMED and (term == sweep.sum_blocks - 1 or not output.spans_sums):
-        write_totals(block, sweep, job, stream, totals, spare)
+    describe_block(&box, block, sweep, stream, sweep.format, False)
+    if copy_box(&box, block.data[stream], values) and sweep.streams[stream].operand.checked:
+        job.overflowed[0] = True
 
 
 cdef void stream_formula(
@@ -284,7 +92,7 @@ cdef inline void run_instruction(
     for i in range(2):
         call.parameters[i] = instruction.parameters[i]
         ahead = instruction.prefetches[i]
-        call.ahead[i] = registers[instruction.sources[0]]
+        call.ahead[i] = NULL
         if ahead >= 0:
             call.ahead[i] = block.data[ahead] + sweep.streams[ahead].next_block
     for i in range(instruction.count):
@@ -292,9 +100,8 @@ cdef inline void run_instruction(
         call.masks[i] = 0 if sweep.constant[instruction.sources[i]] else -1
         call.halves[i] = halves[instruction.sources[i]]
         has_halves |= call.halves[i]
-    if instruction.count < 3:
-        call.halves[instruction.count] = 0
-        call.sources[instruction.count], call.masks[instruction.count] = sweep.kernels.no_bias, 0
+    for i in range(instruction.count, 3):
+        call.sources[i], call.masks[i], call.halves[i] = sweep.kernels.no_bias, 0, 0
     if sweep.constant[instruction.target]:
         size = UNROLLED * vector
     cdef FormulaKernel kernel = instruction.on_halves if has_halves else instruction.kernel
@@ -348,8 +155,14 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
         registers[i], halves[i], changed_at[i] = buffer_of(sweep, scratch, i), False, -1
     set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
 
-    for step in range(steps.start, steps.start + steps.length):
+    cdef Py_ssize_t count = min(steps.length, 1) if sweep.is_direct else steps.length
+    for step in range(steps.start, steps.start + count):
         locate(&block, sweep, job)
+        if sweep.is_direct:
+            block.count = block.sizes[0] = min(
+                steps.length * sweep.blocks[0],
+                sweep.axes[0].size - block.positions[0] * sweep.blocks[0],
+            )
         size = block.count * element_bytes(sweep.format)
         shape = 0
         for i in range(sweep.loop_count):
@@ -386,34 +199,14 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 changed_at[instruction.target] = changed_at[instruction.second] = step
                 run_instruction(instruction, sweep, &block, registers, halves)
         for i in range(sweep.inputs, sweep.stream_count):
-            write_output(
-                &block, sweep, job, i, registers[sweep.streams[i].register], scratch,
-                step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
-            )
+            stream = sweep.streams + i
+            if stream.access >= SUMMED:
+                add_to_totals(
+                    &block, sweep, job, i, registers[stream.register], scratch,
+                    step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
+                )
+            elif registers[stream.register] != block.data[i] and stream.access != STREAMED:
+                write_output(&block, sweep, job, i, registers[stream.register])
         step_forward(&block, sweep)
     if streams:
         finish_streaming()
-
-
-cdef void join_shared_totals(const Sweep* sweep, const Job* job) noexcept nogil:
-    """Add up the threads' totals, always in the same order, and write them."""
-    cdef char* spare = spare_buffer(sweep, job.scratch)
-    cdef const Stream* output
-    cdef double* totals
-    cdef Py_ssize_t number
-    cdef int stream, thread
-    cdef Block block
-    for stream in range(sweep.inputs, sweep.stream_count):
-        output = sweep.streams + stream
-        if output.access != SHARED:
-            continue
-        totals = <double*>(job.scratch + output.totals)
-        for thread in range(1, sweep.threads):
-            kernels_for(wide_format(sweep.format), 0).add_wide(
-                totals, <char*>totals + thread * job.scratch_per_thread,
-                output.block_totals * output.kept_blocks,
-            )
-        for number in range(output.kept_blocks):
-            set_positions(&block, sweep, number, stream)
-            locate(&block, sweep, job)
-            write_totals(&block, sweep, job, stream, totals + number * output.block_totals, spare)

@@ -192,6 +192,14 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
         sweep.constant[instruction.target] = sweep.constant[instruction.second] = stays
 
 
+cdef bint is_direct(const Sweep* sweep) noexcept nogil:
+    cdef const Stream* stream
+    for stream in sweep.streams[:sweep.stream_count]:
+        if stream.operand.shared or not (stream.access <= HALVES or stream.access == CONSTANT):
+            return False
+    return sweep.rank == sweep.instruction_count == sweep.loop_count == 1
+
+
 cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:
     """A large summed output's own sums become the inner loops; small ones are SHARED."""
     cdef int inner = -1, i, index, summed
@@ -289,6 +297,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         ):
             stream_result(sweep, i)
     order_loops(sweep, elements)
+    sweep.is_direct = is_direct(sweep)
     spread_prefetches(sweep)
     for i in range(sweep.stream_count):
         cycles += CHEAP_FORMULA_CYCLES * (sweep.streams[i].access != IN_PLACE)

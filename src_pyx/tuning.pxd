@@ -62,6 +62,7 @@ cdef enum:
     COPY_CYCLES = 100
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 800
+    GEMV_ROW_CYCLES = 4           # to finish the sum along one row
     GEMM_PERCENT_OF_PEAK = 95
     CHEAP_FORMULA_CYCLES = 2      # for one vector
     COSTLY_FORMULA_CYCLES = 16

@@ -223,12 +223,35 @@ def test_the_slopes_of_power_together_and_apart(instruction_set, dtype):
         lower = np.power(x.astype(np.longdouble), y - 1)
     y, dout = y.astype(dtype), np.ones_like(x)
     dx, dy = pb.elementwise_grad(x, y, dout, "power")
-    held = abs(lower) < info.max / 4
+    held = abs(lower * y) < info.max
     bound = 8 * info.eps * np.maximum(abs(lower * y), 4 * info.tiny)
     assert (abs(dx - y * lower)[held] <= bound[held]).all()
     assert_array_equal(pb.elementwise_grad(x, y, dout, "power", needs=(True, False)).dx, dx)
     assert_array_equal(pb.elementwise_grad(x, y, dout, "power", needs=(False, True)).dy, dy)
     assert_array_equal(pb.elementwise_grad(x, y, dout, "power", out=(x, y)), (dx, dy))
+
+
+@precisions
+def test_a_small_exponent_keeps_the_slope_of_power_finite(instruction_set, dtype):
+    info = np.finfo(dtype)
+    x, y = np.geomspace(info.smallest_subnormal, 1e4 * info.tiny, 500, dtype=dtype), dtype(-(2**-9))
+    wanted = y * np.power(x.astype(np.longdouble), np.longdouble(y) - 1)
+    held = abs(wanted) < info.max
+    assert (abs(wanted / y)[held] > info.max).any()
+    dx = pb.elementwise_grad(x, y, np.ones_like(x), "power", needs=(True, False)).dx
+    assert_allclose(dx[held], wanted[held], rtol=8 * info.eps)
+
+
+@precisions
+def test_power_does_not_depend_on_its_neighbours(instruction_set, dtype):
+    """Vectors with only ordinary numbers take a shorter way."""
+    x, y = np.random.default_rng(2).uniform([[1e-3], [-9]], 9, (2, 4096)).astype(dtype)
+    mixed = np.where(np.arange(x.size) % 2, x, 0)
+    alone, among = (
+        [pb.elementwise(base, y, "power"), *pb.elementwise_grad(base, y, y, "power")]
+        for base in (x, mixed)
+    )
+    assert_array_equal(np.array(alone)[:, 1::2], np.array(among)[:, 1::2])
 
 
 def test_ties_and_the_corners_of_power():

@@ -10,11 +10,17 @@ inline Part smaller(Part a, Part b) { return a < b ? a : b; }
 inline Part absolute(Part a) { return fabs(a); }
 inline Part square_root(Part a) { return sqrt(a); }
 inline Part power(Part a, Part b) { return a == a && b == b ? pow(a, b) : a + b; }
-inline Part lowered(Part a, Part b, Part) { return power(a, b - 1); }
 inline Part product(Part a, Part b) { return b == 0 ? 0 : a * b; }
 inline Part decay(Part a) { return exp(-a); }
 inline Part decay_top(Part a) { return decay(a); }
 inline Part decay_bottom(Part) { return 1; }
+
+inline Part lowered(Part a, Part b, Part value, Part factor) {
+    Part top = value * factor, least = sizeof(Part) == 4 ? 0x1p-126 : 0x1p-1022;
+    if (least < fabs(value) && isfinite(top) && a != 0) return top / a;
+    Part lower = power(a, b - 1);
+    return lower == 0 ? lower : product(lower, factor);
+}
 
 inline Part logistic(Part a) {
     Part e = exp(-fabs(a));
