@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 
+from .suite import networks
 from .suite.answers import expected
 from .suite.cases import Case
 from .suite.libraries import Call, by_hand, phiblas_calls
@@ -52,14 +54,20 @@ def in_chunks(arguments: Sequence[Any]) -> list[Any]:
 
 
 def dask_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    if not case.fused:
+    if case.is_network:
+        functions = networks.forwards(case, da)
+    elif case.fused and case.order:  # the listed one, of a product with a row
+        functions = [lambda x, y, dout: (dout * y, (dout * x).sum(0))]
+    else:
+        products = [da.matmul, partial(da.einsum, "...ij,...jk->...ik", optimize=True)]
         is_complex = case.result_dtype.kind == "c"
-        functions = [da.matmul, partial(da.einsum, "...ij,...jk->...ik", optimize=True)]
-        return [partial(by_hand(case, f, conjugate=is_complex), *arguments) for f in functions]
-    x, y, *dout = arguments
-    if dout:
-        return [lambda: (dout[0] * y, (dout[0] * x).sum(0))]
-    return [lambda: da.tanh(x + y)]
+        functions = [by_hand(case, product, is_complex) for product in products]
+    calls = []
+    for function in functions:
+        with suppress(ValueError, AttributeError):  # Dask lacks some ways of writing it
+            function(*arguments)
+            calls.append(partial(function, *arguments))
+    return calls
 
 
 def persisted(call: Call) -> Any:

@@ -156,7 +156,7 @@ def suits(text: str, interface: str | None) -> bool:
         return False
     if interface == "dask":
         is_product = not (case.is_network or case.fused or case.dense)
-        return is_product and case.order < 2 and max(map(prod, case.shapes)) > 2e6
+        return case.order <= is_product and max(map(prod, case.shapes)) > 2e6
     has_vector = min(map(len, case.shapes)) == 1 and case.chain
     return interface == "torch" or (case.order < 2 and not has_vector)
 

@@ -154,3 +154,4 @@ class Library:
         """Prepare a case for phiblas alone."""
         if self.ask("prepare", case, self.ask("expect", case, "numpy")):
             raise SystemExit(f"phiblas gives a wrong result for {case}")
+        time.sleep(BLAS_SPIN_SECONDS)

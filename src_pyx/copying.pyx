@@ -77,9 +77,10 @@ cdef bint plan_squares(Method* method, const Box* box, int written, int read) no
     return side > 1
 
 
-cdef void plan_staging(Method* method, const Box* box, int along, int across) noexcept nogil:
+cdef void plan_staging(Method* method, const Box* box, int written, int read) noexcept nogil:
     """Vectors convert only dense runs, and transpose only the working format."""
     cdef int element = element_bytes(box.target_format if box.reads else box.source_format)
+    cdef int along = read if box.reads else written, across = written if box.reads else read
     cdef Py_ssize_t length = box.axes[along].size, runs = box.axes[across].size
     if length < 2 * LONG_RUN or runs < LONG_RUN or box.source_format.group > 1:
         return
@@ -87,6 +88,12 @@ cdef void plan_staging(Method* method, const Box* box, int along, int across) no
     method.piece[along] = length = ceiling(length, ceiling(length, STAGED_RUN))
     method.piece[across] = min(runs, STAGED_BYTES // (element * length) & -LONG_RUN)
     method.piece_cycles = COPY_CYCLES + method.piece[across] * (8 + 0.15 * element * length)
+
+
+cdef inline bint only_adds_imaginary_parts(const Box* box) noexcept nogil:
+    cdef Format real = box.target_format
+    real.parts = 1
+    return box.reads and same_format(box.source_format, real)
 
 
 cdef void choose_method(Method* method, Box* box) noexcept nogil:
@@ -110,7 +117,12 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
     if not same_format(box.source_format, box.target_format):
         method.mover = NULL
         if written >= 0 and read >= 0 and written != read:
-            plan_staging(method, box, read if box.reads else written, written if box.reads else read)
+            plan_staging(method, box, written, read)
+        elif written == read >= 0 and only_adds_imaginary_parts(box):
+            method.piece[written] = box.axes[written].size
+            method.move.size *= box.axes[written].size
+            method.mover = kernels.make_complex
+            method.piece_cycles = 6 + method.move.size / 8.0
     elif written >= 0 and (written == read or box.axes[written].source == 0):
         method.piece[written] = box.axes[written].size
         method.move.size *= box.axes[written].size

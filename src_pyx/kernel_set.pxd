@@ -126,6 +126,7 @@ cdef struct KernelSet:
     # [kernel][complex][rows][columns][tail / 4]
     TileKernel tiles[VECTOR_KERNELS][2][MOST_ROWS + 1][MOST_COLUMNS + 1][TAILS]
     Mover copy_rows
+    Mover make_complex        # of real rows
     Mover fill_rows[2]        # [complex]
     Mover transposers[2][17]  # [complex][side of the square], NULL where there is none
     Reader read

@@ -102,6 +102,19 @@ cdef inline void move_rows(
         return
 
 
+cdef void make_complex(
+    const Move* move, char* target, const char* source, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t length = move.size // sizeof(real), _row, i
+    cdef real value
+    for _row in range(count):
+        for i in range(length):
+            memcpy(&value, source + i * sizeof(real), sizeof(real))
+            (<real*>target)[2 * i], (<real*>target)[2 * i + 1] = value, 0
+        target += move.target_next
+        source += move.source_next
+
+
 cdef inline void transpose_squares(
     const Move* move, char* target, const char* source, Py_ssize_t count, int side, int parts
 ) noexcept nogil:

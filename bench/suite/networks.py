@@ -97,7 +97,7 @@ def forwards(case: Case, library: Any) -> list[Callable[..., Any]]:
         return [partial(_along, library, how=how) for how in ways]
     if case.spec:
         functions = [partial(library.einsum, case.spec)]
-        if library.__name__ == "autograd.numpy":
+        if library.__name__ in ("autograd.numpy", "dask.array"):
             functions.append(partial(library.einsum, case.spec, optimize=True))
         if library is np:
             path = np.einsum_path(case.spec, *map(np.empty, case.shapes), optimize="optimal")[0]
