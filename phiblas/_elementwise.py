@@ -67,7 +67,8 @@ def describe_elementwise(
     graph = Graph(views, forward.kind == "c")
     saves = order == 0 and len(call.outs) == 2
     # unary(y) is then worked out once for each y. To save it at each point would be to sum it.
-    spreads = inner.view_shape != whole.view_shape and (saves or prod(whole.shape) > _FEW_POINTS)
+    repays = functors.unary is not None and prod(whole.shape) > _FEW_POINTS
+    spreads = inner.view_shape != whole.view_shape and (saves or repays)
     small = y_like if spreads else None
     value, intermediate = _evaluate(graph, functors, spreads)
 

@@ -313,6 +313,7 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
         route.kernel == GEMV and not a_runs_along_k(route, contraction)
         and depth >= TERMS_IN_REGISTER
     )
+    repays &= route.totals[BATCH] < BLOCKS_PER_THREAD * threads * least_items(route, contraction)
     # A streamed b has c updated so often that threads must not share its cache lines.
     cdef bint streams = streams_b(route, contraction) and depth >= threads * TERMS_IN_REGISTER // 2
     if (

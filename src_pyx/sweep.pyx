@@ -11,6 +11,7 @@ from .sweep_block cimport (
     Block, buffer_of, describe_block, locate, set_positions, spare_buffer, step_forward,
 )
 from .sweep_sums cimport add_to_totals
+from .tuning cimport BLOCKS_PER_FILL
 
 cdef extern from "vector.h":
     void finish_streaming "pb_finish_streaming"() nogil
@@ -125,7 +126,12 @@ cdef Py_ssize_t free_sweep_slices(const Sweep* sweep) noexcept nogil:
     for i in range(sweep.inputs, sweep.stream_count):
         if sweep.streams[i].access == SHARED:
             return 0
-    return PY_SSIZE_T_MAX if sweep.sum_blocks == 1 else sweep.outer_blocks // sweep.threads
+    if sweep.sum_blocks > 1:
+        return sweep.outer_blocks // sweep.threads
+    for i in range(sweep.inputs):
+        if sweep.streams[i].access == COPIED and sweep.streams[i].kept_blocks == 1:
+            return sweep.outer_blocks // (BLOCKS_PER_FILL * sweep.threads)  # each slice fills it
+    return PY_SSIZE_T_MAX
 
 
 cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexcept nogil:
@@ -198,15 +204,17 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
             if changed_at[instruction.target] == step or changed_at[instruction.second] == step:
                 changed_at[instruction.target] = changed_at[instruction.second] = step
                 run_instruction(instruction, sweep, &block, registers, halves)
+        # Copies come first: they wait for their input and their result at the same time.
         for i in range(sweep.inputs, sweep.stream_count):
             stream = sweep.streams + i
-            if stream.access >= SUMMED:
+            if registers[stream.register] != block.data[i] and STREAMED != stream.access < SUMMED:
+                write_output(&block, sweep, job, i, registers[stream.register])
+        for i in range(sweep.inputs, sweep.stream_count):
+            if sweep.streams[i].access >= SUMMED:
                 add_to_totals(
-                    &block, sweep, job, i, registers[stream.register], scratch,
+                    &block, sweep, job, i, registers[sweep.streams[i].register], scratch,
                     step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
                 )
-            elif registers[stream.register] != block.data[i] and stream.access != STREAMED:
-                write_output(&block, sweep, job, i, registers[stream.register])
         step_forward(&block, sweep)
     if streams:
         finish_streaming()

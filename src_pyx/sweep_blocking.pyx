@@ -17,13 +17,23 @@ cdef int next_fastest(const Sweep* sweep, int stream, int after) noexcept nogil:
     return fastest
 
 
+cdef bint moves_on_every_axis(const Sweep* sweep, int stream) noexcept nogil:
+    cdef int index
+    for index in range(sweep.rank):
+        if sweep.axes[index].strides[stream] == 0:
+            return False
+    return True
+
+
 cdef int transposed_stream(const Sweep* sweep) noexcept nogil:
-    """An array that runs along another axis than the first, or -1."""
-    cdef int stream
-    for stream in range(sweep.stream_count):
-        if next_fastest(sweep, stream, -1) and sweep.axes[0].strides[stream]:
-            return stream
-    return -1
+    """An array that runs along another axis than the first, of full size if possible; or -1."""
+    cdef int stream, found = -1
+    for stream in range(sweep.stream_count - 1, -1, -1):
+        if next_fastest(sweep, stream, -1) and sweep.axes[0].strides[stream] and (
+            found < 0 or moves_on_every_axis(sweep, stream)
+        ):
+            found = stream
+    return found
 
 
 cdef bint broadcasts_along_rows(const Sweep* sweep) noexcept nogil:
@@ -59,7 +69,9 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(sweep.format)
     cdef int buffers = sweep.inputs + sweep.instruction_count, index
     cdef int transposed = transposed_stream(sweep)
-    cdef Py_ssize_t room = min(max(STACK_BYTES // buffers, 1024), LONGEST_SWEPT_BYTES) // element
+    cdef Py_ssize_t room = min(
+        max(STACK_BYTES // buffers, LONG_ROW_BYTES), LONGEST_SWEPT_BYTES
+    ) // element
     cdef Py_ssize_t most = min(4 * PANEL_BYTES // buffers, PANEL_BYTES) // element
     cdef Py_ssize_t elements = 1, size, block
     cdef Py_ssize_t least[MOST_AXES]
@@ -98,14 +110,6 @@ cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
             return False
         stride *= sweep.blocks[index]
     return described.operand.aligned
-
-
-cdef bint moves_on_every_axis(const Sweep* sweep, int stream) noexcept nogil:
-    cdef int index
-    for index in range(sweep.rank):
-        if sweep.axes[index].strides[stream] == 0:
-            return False
-    return True
 
 
 cdef void order_axes_like(Sweep* sweep, int stream) noexcept nogil:

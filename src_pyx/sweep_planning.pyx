@@ -13,7 +13,8 @@ from .sweep cimport (
 )
 from .sweep_blocking cimport choose_blocks, has_dense_blocks, order_axes
 from .tuning cimport (
-    CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, SHARED_TOTALS_ELEMENTS,
+    CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LEAST_STREAMED_BYTES,
+    SHARED_TOTALS_ELEMENTS,
 )
 
 CHEAP_FORMULAS = {
@@ -97,15 +98,19 @@ cdef double bytes_of(const Sweep* sweep, int stream) noexcept nogil:
     return size
 
 
-cdef bint outgrows_caches(const Sweep* sweep) noexcept nogil:
+cdef bint repays_streaming(const Sweep* sweep) noexcept nogil:
     """Arrays that are updated are in cache anyway, and only formulas on floats can stream."""
     cdef double footprint = 0
-    cdef int i
+    cdef int results = 0, i
     for i in range(sweep.stream_count):
         if sweep.streams[i].operand.shared or sweep.streams[i].operand.format.part_bytes == 2:
             return False
         footprint += bytes_of(sweep, i)
-    return footprint > CACHED_BYTES and not is_whole(sweep.format)
+        results += i >= sweep.inputs and sweep.streams[i].access < SUMMED
+    return (
+        footprint > CACHED_BYTES and not is_whole(sweep.format)
+        and sweep.buffer_bytes >= LEAST_STREAMED_BYTES * results
+    )
 
 
 cdef int stream_result(Sweep* sweep, int output) except -1:
@@ -289,7 +294,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
     )
     choose_accesses(sweep)
-    for i in range(sweep.inputs, sweep.stream_count if outgrows_caches(sweep) else 0):
+    for i in range(sweep.inputs, sweep.stream_count if repays_streaming(sweep) else 0):
         if (
             sweep.streams[i].access < SUMMED and has_dense_blocks(sweep, i)
             and same_format(sweep.streams[i].operand.format, sweep.format)

@@ -23,11 +23,11 @@ cdef inline Py_ssize_t own_number(
     return number
 
 
-cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream) noexcept nogil:
-    """Whether all summed axes of a block lie inside the kept ones."""
+cdef bint sums_rows(const Block* block, const Sweep* sweep, int stream, int rank) noexcept nogil:
+    """Whether all summed axes among the first `rank` lie inside the kept ones."""
     cdef bint inside = True
     cdef int index
-    for index in range(sweep.rank):
+    for index in range(rank):
         if block.sizes[index] > 1:
             if keeps(sweep, stream, index):
                 inside = False
@@ -60,27 +60,38 @@ cdef Py_ssize_t fold(
     const Block* block, const Sweep* sweep, int stream, char** values, char* spare
 ) noexcept nogil:
     """Sum a block over the axes that an output lacks; return how many numbers are left."""
-    cdef Py_ssize_t element = element_bytes(sweep.format), kept = 1
+    cdef Py_ssize_t element = element_bytes(sweep.format), kept = 1, count = block.count
     cdef Py_ssize_t stride = element, kept_stride = element, summed_stride
-    cdef int index
+    cdef int index, rank = sweep.rank
+    cdef char* second_spare = spare + sweep.buffer_bytes
     cdef Box box
-    for index in range(sweep.rank):
+    for index in range(rank):
         if keeps(sweep, stream, index):
             kept *= block.sizes[index]
-    if kept == block.count:
+
+    # The outermost sums run over whole rows as they lie.
+    while kept > 1 and (block.sizes[rank - 1] == 1 or not keeps(sweep, stream, rank - 1)):
+        rank -= 1
+        count //= block.sizes[rank]
+    if count < block.count:
+        sweep.kernels.fold_rows(
+            second_spare, values[0], block.count // count, count * sweep.format.parts
+        )
+        values[0] = second_spare
+    if kept == count:
         return kept * sweep.format.parts
 
-    cdef bint has_short_rows = sweep.format.parts == 1 and block.count <= ONE_COUNT * kept
-    if has_short_rows and sums_rows(block, sweep, stream):
-        sum_each_row(sweep.kernels, element, spare, values[0], kept, block.count // kept)
+    cdef bint has_short_rows = sweep.format.parts == 1 and count <= ONE_COUNT * kept
+    if has_short_rows and sums_rows(block, sweep, stream, rank):
+        sum_each_row(sweep.kernels, element, spare, values[0], kept, count // kept)
         values[0] = spare
         return kept
 
-    # With the summed axes outermost, the sum runs over whole rows.
+    # Any others are moved outermost.
     summed_stride = kept * element
     box.rank, box.reads = 0, True
     box.target_format = box.source_format = sweep.format
-    for index in range(sweep.rank):
+    for index in range(rank):
         if keeps(sweep, stream, index):
             append_axis(&box, block.sizes[index], kept_stride, stride)
             kept_stride *= block.sizes[index]
@@ -91,7 +102,7 @@ cdef Py_ssize_t fold(
     if box.rank > 1:
         copy_box(&box, spare, values[0])
         values[0] = spare
-    sweep.kernels.fold_rows(spare, values[0], block.count // kept, kept * sweep.format.parts)
+    sweep.kernels.fold_rows(spare, values[0], count // kept, kept * sweep.format.parts)
     values[0] = spare
     return kept * sweep.format.parts
 

@@ -4,6 +4,7 @@ cdef enum:
     # Blocks
     CACHE_LINE = 64
     CACHED_BYTES = 24 * 1024 * 1024  # a larger call prefetches, and writes past the caches
+    LEAST_STREAMED_BYTES = 2048   # in a block, times its results: the lines at its ends are read
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
     TERMS_TO_PREFETCH_SLICES = 24  # shorter sums lose more on temporaries than they gain
@@ -49,6 +50,7 @@ cdef enum:
     SCANNED_AT_ONCE = 16000000    # integers, likewise
     STOLEN_CYCLES = 12000         # the least work that one thread takes over from another
     STOLEN_SLICES = 16            # of a thread's share
+    BLOCKS_PER_FILL = 8           # in such a slice, if it first fills a buffer that all use
     SHARES_PER_THREAD = 4         # of slices that add to totals, if those are small
     SHARED_TOTALS_BYTES = 64 * 1024
     BLOCKS_PER_THREAD = 12        # with fewer, the count must divide evenly
