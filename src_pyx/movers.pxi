@@ -56,16 +56,38 @@ cdef inline Py_ssize_t gather_run(
     return count // lanes * lanes
 
 
+cdef inline bint move_in_pieces(
+    const Move* move, char* target, const char* source, Py_ssize_t count, int piece, int repeated
+) noexcept nogil:
+    """Return False if pieces of this constant size do not fit. A row's last one may overlap."""
+    cdef Py_ssize_t size = move.size, target_next = move.target_next, source_next = move.source_next
+    cdef Py_ssize_t _row, done
+    if piece < <int>sizeof(real) or piece < repeated or size < piece:
+        return False
+    if size == piece:
+        for _row in range(count):
+            copy_piece(target, source, 0, piece, repeated)
+            target += target_next
+            source += source_next
+        return True
+    for _row in range(count):
+        copy_piece(target, source, 0, piece, repeated)
+        done = piece
+        while piece == VECTOR_BYTES and done < size - piece:
+            copy_piece(target, source, done, piece, repeated)
+            done += piece
+        copy_piece(target, source, size - piece, piece, repeated)
+        target += target_next
+        source += source_next
+    return True
+
+
 cdef inline void move_rows(
     const Move* move, char* target, const char* source, Py_ssize_t count, int repeated
 ) noexcept nogil:
-    """Write rows in the largest pieces that fit; the last piece overlaps the one before.
-
-    A row is a copy of a source row, or of one element of `repeated` bytes over and over.
-    """
+    """A row is a copy of a source row, or of one element of `repeated` bytes over and over."""
     cdef Py_ssize_t size = move.size, target_next = move.target_next, source_next = move.source_next
-    cdef Py_ssize_t _row, done
-    cdef int level, piece
+    cdef Py_ssize_t done
     if (
         VECTOR_BYTES > 16 and repeated and source_next == repeated and target_next == size
         and size < min(MOST_SPREAD * repeated, 2 * VECTOR_BYTES)
@@ -80,26 +102,14 @@ cdef inline void move_rows(
         else:
             done = gather_run(target, source, source_next, count, 16)
         target, source, count = target + done * size, source + done * source_next, count - done
-    for level in range(5):
-        piece = VECTOR_BYTES >> level
-        if piece < <int>sizeof(real) or piece < repeated or size < piece:
-            continue
-        if size == piece:
-            for _row in range(count):
-                copy_piece(target, source, 0, piece, repeated)
-                target += target_next
-                source += source_next
-        else:
-            for _row in range(count):
-                copy_piece(target, source, 0, piece, repeated)
-                done = piece
-                while level == 0 and done < size - piece:
-                    copy_piece(target, source, done, piece, repeated)
-                    done += piece
-                copy_piece(target, source, size - piece, piece, repeated)
-                target += target_next
-                source += source_next
-        return
+    # Not a loop, which the compiler would leave rolled, with pieces of a variable size.
+    if not (
+        move_in_pieces(move, target, source, count, VECTOR_BYTES, repeated)
+        or move_in_pieces(move, target, source, count, VECTOR_BYTES // 2, repeated)
+        or move_in_pieces(move, target, source, count, VECTOR_BYTES // 4, repeated)
+        or move_in_pieces(move, target, source, count, VECTOR_BYTES // 8, repeated)
+    ):
+        move_in_pieces(move, target, source, count, VECTOR_BYTES // 16, repeated)
 
 
 cdef void make_complex(

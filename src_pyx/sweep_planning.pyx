@@ -98,7 +98,7 @@ cdef double bytes_of(const Sweep* sweep, int stream) noexcept nogil:
     return size
 
 
-cdef bint repays_streaming(const Sweep* sweep) noexcept nogil:
+cdef bint repays_streaming(const Sweep* sweep, int output) noexcept nogil:
     """Arrays that are updated are in cache anyway, and only formulas on floats can stream."""
     cdef double footprint = 0
     cdef int results = 0, i
@@ -107,6 +107,8 @@ cdef bint repays_streaming(const Sweep* sweep) noexcept nogil:
             return False
         footprint += bytes_of(sweep, i)
         results += i >= sweep.inputs and sweep.streams[i].access < SUMMED
+    if sweep.streams[output].access == COPIED and sweep.streams[output].register >= sweep.inputs:
+        footprint *= 2  # a result that only repeats another would crowd it out
     return (
         footprint > CACHED_BYTES and not is_whole(sweep.format)
         and sweep.buffer_bytes >= LEAST_STREAMED_BYTES * results
@@ -294,11 +296,11 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
     )
     choose_accesses(sweep)
-    for i in range(sweep.inputs, sweep.stream_count if repays_streaming(sweep) else 0):
+    for i in range(sweep.inputs, sweep.stream_count):
         if (
             sweep.streams[i].access < SUMMED and has_dense_blocks(sweep, i)
             and same_format(sweep.streams[i].operand.format, sweep.format)
-            and sweep.register_count < MOST_REGISTERS
+            and sweep.register_count < MOST_REGISTERS and repays_streaming(sweep, i)
         ):
             stream_result(sweep, i)
     order_loops(sweep, elements)
