@@ -9,8 +9,8 @@ from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES, FAR_ROW_BYTES, SHORT_ROW_BYTE
 cdef enum:
     LONG_RUN = 8
     WIDEST_VECTOR = 64
-    STAGED_BYTES = 8192  # of a piece that is both converted and transposed
-    STAGED_RUN = 64      # its elements along the array
+    STAGED_DOUBLES = 1024  # the room for a piece that is both converted and transposed
+    STAGED_RUN = 64        # its elements along the array
 
 # A box is copied in pieces (elements, rows or squares), by one call for each run of pieces.
 cdef struct Method:
@@ -86,7 +86,7 @@ cdef void plan_staging(Method* method, const Box* box, int written, int read) no
         return
     method.along, method.across = along, across
     method.piece[along] = length = ceiling(length, ceiling(length, STAGED_RUN))
-    method.piece[across] = min(runs, STAGED_BYTES // (element * length) & -LONG_RUN)
+    method.piece[across] = min(runs, 8 * STAGED_DOUBLES // (element * length) & -LONG_RUN)
     method.piece_cycles = COPY_CYCLES + method.piece[across] * (8 + 0.15 * element * length)
 
 
@@ -110,6 +110,8 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
             written = i
         if box.axes[i].source == element:
             read = i
+    if written >= 0 and box.axes[written].source == element:
+        read = written  # sliding windows are dense along two axes
 
     method.mover = kernels.copy_rows
     method.move.size = element
@@ -164,7 +166,7 @@ cdef bint copy_staged(
     const Method* method, const Box* box, char* target, const char* source
 ) noexcept nogil:
     """One piece. On the stack it has the working format, and the array's order."""
-    cdef char stack[STAGED_BYTES]
+    cdef double stack[STAGED_DOUBLES]
     cdef Format working = box.target_format if box.reads else box.source_format
     cdef Py_ssize_t stride = element_bytes(working)
     cdef Box into, out_of
@@ -177,8 +179,8 @@ cdef bint copy_staged(
         append_axis(&into, method.piece[index], stride, box.axes[index].source)
         append_axis(&out_of, method.piece[index], box.axes[index].target, stride)
         stride *= method.piece[index]
-    copy_box(&into, stack, source)
-    return copy_box(&out_of, target, stack)
+    copy_box(&into, <char*>stack, source)
+    return copy_box(&out_of, target, <char*>stack)
 
 
 cdef bint copy_box(Box* box, char* target, const char* source) noexcept nogil:

@@ -33,6 +33,15 @@ def test_reading(instruction_set, stored, working):
 
 
 @pytest.mark.parametrize(("stored", "working"), WIDENINGS)
+def test_reading_sliding_windows(instruction_set, stored, working):
+    x = np.lib.stride_tricks.sliding_window_view(small_integers(400, stored), 64)
+    for view in (x, x.T):
+        wanted = view.astype(working)
+        assert_array_equal(pb.elementwise(view, np.ones(view.shape, working), "multiply"), wanted)
+        assert_array_equal(pb.matmul(view, np.eye(view.shape[1], dtype=working)), wanted)
+
+
+@pytest.mark.parametrize(("stored", "working"), WIDENINGS)
 def test_writing_across_the_result(instruction_set, stored, working):
     for shape in SHAPES:
         values = small_integers(shape, stored)
