@@ -10,8 +10,9 @@ tensor([3000., 3000., 3000.])
 """
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ from ._program import DType
 
 __all__ = ["einsum", "fused_elemwise_activation", "fused_matmul", "matmul", "multi_dot"]
 
-
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "efdFD?bhilBHIL")}
 
 
@@ -43,6 +44,18 @@ def _numpy_dtype(dtype: torch.dtype, name: str) -> DType:
 def _is_traced() -> bool:
     tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")  # it is slow to import
     return torch._C._is_tracing() or bool(tracer and tracer.get_proxy_mode())
+
+
+def _outside_graphs(function: _Function) -> _Function:
+    """torch.compile would trace the NumPy calls within. Importing it here would take seconds."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        chosen = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return chosen(*arguments, **options)
+
+    call.__module__, call.__qualname__ = __name__, function.__name__  # where pickle looks for it
+    return cast(_Function, call)
 
 
 def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
@@ -92,6 +105,7 @@ class Phiblas(torch.autograd.Function):
         return output
 
     @staticmethod
+    @_outside_graphs
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         needs, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
         gradient = backward(ctx.computation, needs, _present(cotangents), True)
@@ -175,16 +189,16 @@ class Tensor(Traced):
         return False
 
     @staticmethod
-    def returned(result: Any) -> torch.Tensor:
-        return result if isinstance(result, torch.Tensor) else _as_tensor(result)
+    def returned(result: Any) -> Any:
+        return _as_tensor(result) if isinstance(result, (np.ndarray, np.generic)) else result
 
     @staticmethod
     def as_dtype(dtype: Any) -> Any:
         return _numpy_dtype(dtype, "out_dtype") if isinstance(dtype, torch.dtype) else dtype
 
 
-matmul = Tensor.matmul
-multi_dot = Tensor.multi_dot
-einsum = Tensor.einsum
-fused_elemwise_activation = Tensor.fused_elemwise_activation
-fused_matmul = Tensor.fused_matmul
+matmul = _outside_graphs(Tensor.matmul)
+multi_dot = _outside_graphs(Tensor.multi_dot)
+einsum = _outside_graphs(Tensor.einsum)
+fused_elemwise_activation = _outside_graphs(Tensor.fused_elemwise_activation)
+fused_matmul = _outside_graphs(Tensor.fused_matmul)

@@ -1,6 +1,7 @@
 """phiblas.torch, against PyTorch's checkers and its own operations."""
 
 import copy
+import pickle
 import tracemalloc
 from functools import partial
 
@@ -246,3 +247,20 @@ def test_either_import_order(imports):
         print(x.grad.mean().item(), torch.get_num_threads() == threads)
     """
     assert output_of(source) == "80.0 True"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("records", [False, True])
+def test_a_compiled_function_gives_the_same(dtype, records):
+    def step(x):
+        product = 2 * adapter.fused_matmul(x, x, activation="tanh")
+        return torch.autograd.grad(product.sum(), x)[0] if records else product
+
+    x = torch.linspace(-1, 1, 9, dtype=dtype).reshape(3, 3).requires_grad_(records)
+    assert torch.equal(torch.compile(step, backend="eager")(x), step(x))
+
+
+def test_the_functions_can_be_pickled():
+    for name in adapter.__all__:
+        function = getattr(adapter, name)
+        assert pickle.loads(pickle.dumps(function)) is function

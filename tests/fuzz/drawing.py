@@ -60,6 +60,18 @@ class Drawer(random.Random):
         return _NOISE[start : start + prod(shape)].reshape(shape)
 
     def array(self, shape, dtype):
+        return self.shared(self.writable(shape, dtype))
+
+    def shared(self, array):
+        """Now and then, read-only sliding windows over its first elements."""
+        if not self.chance(0.05):
+            return array
+        line, steps = np.resize(array, sum(array.shape) + 1), [1, 1, 1, 0]
+        strides = [line.itemsize * self.choice(steps) for _ in array.shape]
+        line.flags.writeable = False
+        return np.ndarray(array.shape, line.dtype, line, strides=strides)
+
+    def writable(self, shape, dtype):
         dtype = np.dtype(dtype)
         values = self.noise(shape)
         if dtype.kind == "c":
@@ -75,7 +87,7 @@ class Drawer(random.Random):
         noise = self.noise(shape)
         sizes = least + abs(noise) % 1 * (most - least)
         odd = (2 * (sizes // (2 * step)) + 1) * step
-        return self.laid_out(np.copysign(odd, noise) if signed else odd, dtype)
+        return self.shared(self.laid_out(np.copysign(odd, noise) if signed else odd, dtype))
 
     def laid_out(self, values, dtype):
         values = np.asarray(values).astype(dtype)

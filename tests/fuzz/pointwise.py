@@ -66,8 +66,9 @@ def elementwise(draw):
     if order == 1 and not is_plain:
         wanted.append(None)
     elif draw.chance(0.3):
-        outs = [draw.array(v.shape, own) for (v, _), own in zip(wanted, results, strict=False)]
-        if not order and x.shape == whole and x.dtype == dtype and draw.chance(0.5):
+        outs = [draw.writable(v.shape, own) for (v, _), own in zip(wanted, results, strict=False)]
+        fits = x.flags.writeable and (x.shape, x.dtype) == (whole, dtype)
+        if not order and fits and draw.chance(0.5):
             outs = [x]
         options["out"] = tuple(outs) if order else outs[0]
     called = getattr(pb, name + ("", "_grad", "_double_grad")[order])

@@ -49,11 +49,11 @@ def product(draw):
     wanted = expected(order, [a if a is None else widened(a) for a in arguments], **options)
     results = [dtypes[role] for role in (ROLES[: len(wanted)] if order else ["out"])]
     if draw.chance(0.3):
-        outs = [draw.array(v.shape, dtype) for (v, _), dtype in zip(wanted, results, strict=True)]
-        if type(x := arguments[0]) is np.ndarray and (x.shape, x.dtype) == (
-            outs[0].shape,
-            results[0],
-        ):
+        outs = [
+            draw.writable(v.shape, dtype) for (v, _), dtype in zip(wanted, results, strict=True)
+        ]
+        is_writable = type(x := arguments[0]) is np.ndarray and x.flags.writeable
+        if is_writable and (x.shape, x.dtype) == (outs[0].shape, results[0]):
             outs[0] = x
         beta = draw.choice([0, 1, -0.5])
         wanted = [
