@@ -11,7 +11,7 @@ from .sweep_block cimport (
     Block, buffer_of, describe_block, locate, set_positions, spare_buffer, step_forward,
 )
 from .sweep_sums cimport add_to_totals
-from .tuning cimport BLOCKS_PER_FILL
+from .tuning cimport BLOCKS_PER_FILL, CACHE_LINE
 
 cdef extern from "vector.h":
     void finish_streaming "pb_finish_streaming"() nogil
@@ -67,16 +67,18 @@ cdef inline void write_output(
 
 
 cdef void stream_formula(
-    FormulaKernel kernel, FormulaCall* call, char* array, Py_ssize_t size, Py_ssize_t vector
+    FormulaKernel kernel, FormulaCall* call, char* array, Py_ssize_t size
 ) noexcept nogil:
-    """Only whole, aligned vectors can go past the caches. Both ends are copied."""
-    cdef Py_ssize_t start = -<size_t>array & vector - 1, stop = start + (size - start & -vector)
-    kernel(call, 0, vector)
-    kernel(call, size - vector, size)
+    """Only whole lines go past the caches: a part of one stalls the core. Both ends are copied."""
+    cdef Py_ssize_t start = -<size_t>array & CACHE_LINE - 1
+    cdef Py_ssize_t stop = start + (size - start & -CACHE_LINE)
+    kernel(call, 0, CACHE_LINE)
     memcpy(array, call.target, start)
-    memcpy(array + stop, call.target + stop, size - stop)
     call.streamed = array
     kernel(call, start, stop)
+    call.streamed = NULL
+    kernel(call, size - CACHE_LINE, size)
+    memcpy(array + stop, call.target + stop, size - stop)
 
 
 cdef inline void run_instruction(
@@ -110,8 +112,8 @@ cdef inline void run_instruction(
         vector *= UNROLLED
     cdef char* array = block.data[instruction.streamed] if instruction.streamed >= 0 else NULL
     cdef Py_ssize_t element = element_bytes(sweep.format)
-    if array != NULL and size > vector and <size_t>array & element - 1 == 0:
-        stream_formula(kernel, &call, array, size, vector)
+    if array != NULL and size > CACHE_LINE and <size_t>array & element - 1 == 0:
+        stream_formula(kernel, &call, array, size)
         return
     kernel(&call, 0, size & -vector)
     if size & (vector - 1):
@@ -192,6 +194,11 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                 registers[stream.register] = block.data[i]
                 if stream.access == HALVES:
                     halves[stream.register] = stream.operand.format.kind
+            elif stream.access == STREAMED and (
+                registers[stream.register] == buffer_of(sweep, scratch, stream.register)
+            ):
+                # Aligned like the array: stores that cross lines halve the speed of streaming.
+                registers[stream.register] += <size_t>block.data[i] & CACHE_LINE - 1
             elif i < sweep.inputs and changed_at[i] == step:
                 read_input(&block, sweep, i, registers[i], spare_buffer(sweep, scratch))
         held_shape = shape

@@ -90,7 +90,7 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
                 block = room
             elif block > 32:
                 block = min(ceiling(block, 16) * 16, size)  # whole vectors
-        room = max(room // block, 1)
+        room = (room + block // 2) // block if block == size <= room else 1
         if index == 0 and transposed < 0 and broadcasts_along_rows(sweep) and (
             block * element >= LONG_ROW_BYTES
         ):

@@ -109,6 +109,8 @@ cdef bint repays_streaming(const Sweep* sweep, int output) noexcept nogil:
         results += i >= sweep.inputs and sweep.streams[i].access < SUMMED
     if sweep.streams[output].access == COPIED and sweep.streams[output].register >= sweep.inputs:
         footprint *= 2  # a result that only repeats another would crowd it out
+    if sweep.kernels.vector_bytes < 64:
+        footprint /= 2  # older cores stream so slowly that half the lines in L3 are enough
     return (
         footprint > CACHED_BYTES and not is_whole(sweep.format)
         and sweep.buffer_bytes >= LEAST_STREAMED_BYTES * results
@@ -199,8 +201,8 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
         sweep.constant[instruction.target] = sweep.constant[instruction.second] = stays
 
 
-cdef bint is_direct(const Sweep* sweep) noexcept nogil:
-    cdef const Stream* stream
+cdef bint is_direct(Sweep* sweep) noexcept nogil:
+    cdef Stream* stream
     for stream in sweep.streams[:sweep.stream_count]:
         if stream.operand.shared or not (stream.access <= HALVES or stream.access == CONSTANT):
             return False
@@ -253,35 +255,39 @@ cdef bint is_contiguous(const Sweep* sweep, int stream) noexcept nogil:
     return sweep.loop_count > 0
 
 
-cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_costly) noexcept nogil:
-    """Memory idles while a formula is costly, works in buffers, or serves only some arrays."""
+cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_busy) noexcept nogil:
+    """Memory idles while a formula is busy, works in buffers, or serves only some arrays."""
     return is_contiguous(sweep, stream) and sweep.streams[stream].access != STREAMED and (
         sweep.instruction_count > 1 or sweep.streams[stream].access == COPIED
-        or is_costly and stream < sweep.inputs
+        or is_busy and stream < sweep.inputs
     )
 
 
 cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
-    """Each formula asks for the next block of one or two arrays."""
+    """Each formula asks for the next block of one or two arrays. The busy ones choose first."""
     cdef Instruction* instruction
-    cdef int waiting = 0, index = sweep.loops[0], contiguous = 0, i
+    cdef int waiting = 0, index = sweep.loops[0], contiguous = 0, is_busy, i
     for i in range(sweep.stream_count):
         contiguous += is_contiguous(sweep, i)
-    for instruction in sweep.instructions[:sweep.instruction_count]:
-        instruction.prefetches = [-1, -1]
-        for i in range(1 + (instruction.is_costly or contiguous > sweep.instruction_count)):
-            while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
-                if is_worth_prefetching(sweep, waiting, instruction.is_costly):
-                    instruction.prefetches[i] = waiting
-                    sweep.streams[waiting].next_block = (
-                        sweep.axes[index].strides[waiting] * sweep.blocks[index]
-                    )
-                waiting += 1
+    for is_busy in range(1, -1, -1):
+        for instruction in sweep.instructions[:sweep.instruction_count]:
+            if is_busy != (instruction.is_costly or instruction.streamed >= 0):
+                continue
+            instruction.prefetches = [-1, -1]
+            for i in range(1 + (is_busy == 1 or contiguous > sweep.instruction_count)):
+                while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
+                    if is_worth_prefetching(sweep, waiting, is_busy):
+                        instruction.prefetches[i] = waiting
+                        sweep.streams[waiting].next_block = (
+                            sweep.axes[index].strides[waiting] * sweep.blocks[index]
+                        )
+                    waiting += 1
 
 
 cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     """`registers` holds the register that each output takes."""
     cdef double elements = 1
+    cdef Py_ssize_t lines
     cdef int i
     sweep.kernels = kernels_for(sweep.format, 1024)
     cdef double cycles = add_instructions(sweep, nodes, registers)
@@ -291,10 +297,9 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     for i in range(sweep.rank):
         elements *= sweep.axes[i].size
     order_axes(sweep)
-    # Lines an odd number apart keep the buffers out of each other's cache sets.
-    sweep.buffer_bytes = CACHE_LINE * (
-        max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED) | 1
-    )
+    # One line more lets a streamed buffer shift; an odd count keeps each to other cache sets.
+    lines = max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED)
+    sweep.buffer_bytes = CACHE_LINE * (lines + 1 | 1)
     choose_accesses(sweep)
     for i in range(sweep.inputs, sweep.stream_count):
         if (

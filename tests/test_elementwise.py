@@ -109,7 +109,7 @@ def test_many_blocks(instruction_set, threads, dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
 @pytest.mark.cpu_only
 def test_results_that_outgrow_the_caches(instruction_set, threads, dtype):
-    shape = (13_000_000 // 1001 // np.dtype(dtype).itemsize, 1001)
+    shape = (26_000_000 // 1001 // np.dtype(dtype).itemsize, 1001)
     x, rows = random(shape, dtype, 1), random(shape[1:], dtype, 2)
     assert "past the caches: out" in str(pb.explain(pb.elementwise, x, rows, "subtract"))
     for y in (rows, rows[0], x[:, :1]):
