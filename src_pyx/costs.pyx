@@ -13,8 +13,8 @@ from .layout cimport describe_copy
 from .tuning cimport (
     BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
     GEMM_PERCENT_OF_PEAK, GEMV_ROW_CYCLES, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES,
-    NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, STACK_BYTES,
-    STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
+    NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, SCRATCH_CYCLES,
+    STACK_BYTES, STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
 )
 
 cdef enum:
@@ -269,6 +269,7 @@ cdef double estimate_cycles(
                     PACKED_BYTES_PER_CYCLE if buffered > STACK_BYTES else L2_BYTES_PER_CYCLE
                 )
             cycles += copying * times_packed(route, contraction, side_of(operand), results, sums)
+    cycles += SCRATCH_CYCLES * (buffered > 0)
     if route.output == WIDE:
         cycles += results * layouts[C].buffer_bytes / 8 * (
             2 + sums / blocks_between_flushes(route, contraction)

@@ -28,8 +28,8 @@ from .steps cimport Runner, Steps, start_job
 from .team cimport Team, atomic_add, form_team, run_waves
 from .threads cimport get_num_threads
 from .tuning cimport (
-    BLOCKS_IN_SINGLE, CACHE_LINE, CYCLES_PER_WAVE, LONGEST_TOTALS_BYTES, SHARED_TOTALS_BYTES,
-    SHARES_PER_THREAD,
+    BLOCKS_IN_SINGLE, CACHE_LINE, CYCLES_PER_WAVE, CYCLES_TO_SHARE_SLICE, LONGEST_TOTALS_BYTES,
+    SHARED_TOTALS_BYTES, SHARES_PER_THREAD,
 )
 
 cdef enum:
@@ -120,7 +120,12 @@ cdef class Slices(Runner):
             }
             shapes.append([replace_views(s, lambda v: shortened(v, lengths)) for s in steps])
         adding = {out.slot for out in summed}
-        self.alone = len(totalled) == len(summed) and 2 * self.count > get_num_threads()
+        cdef int threads = get_num_threads()
+        self.alone = len(totalled) == len(summed) and 2 * self.count > threads
+        # A few large slices are shared, rather than leave a thread idle during the last.
+        cdef double work = prod([sizes[label] / <double>block for label, block in blocks.items()])
+        cdef double idle = min(ceiling(self.count, threads) * threads - work, threads)
+        longest = CYCLES_TO_SHARE_SLICE * threads if 7 * idle > work else 2.0 * CYCLES_PER_WAVE
         while True:
             self.sequences = [
                 Sequence(
@@ -129,13 +134,11 @@ cdef class Slices(Runner):
                 )
                 for own in shapes
             ]
-            if not self.alone or (<Sequence>self.sequences[0]).cycles <= 2.0 * CYCLES_PER_WAVE:
+            if not self.alone or (<Sequence>self.sequences[0]).cycles <= longest:
                 break
             self.alone = False
         self.share_out()
-        self.operations = self.sequences[0].operations * prod(
-            [sizes[label] / <double>block for label, block in blocks.items()]
-        )
+        self.operations = self.sequences[0].operations * work
         self.starting = [
             Steps([Contract(out, (), False)], dtype, layouts, 1, beta)
             for out in summed if out not in totalled

@@ -45,6 +45,7 @@ cdef enum:
 
     # Threads
     CYCLES_PER_THREAD = 20000     # less work than this does not repay a thread
+    CYCLES_TO_SHARE_SLICE = 100000  # for each thread, if whole slices would not divide evenly
     CYCLES_WITH_GIL = 15000
     CYCLES_PER_WAVE = 150000000   # between checks for Ctrl-C
     SCANNED_AT_ONCE = 16000000    # integers, likewise
@@ -61,6 +62,7 @@ cdef enum:
     CALL_CYCLES = 20
     TILE_CYCLES = 3
     NARROW_TAIL_CYCLES = 16       # to load a part of a vector that is widened
+    SCRATCH_CYCLES = 250          # to have any buffer at all
     COPY_CYCLES = 100
     COPY_RUN_CYCLES = 16
     BLAS_CALL_CYCLES = 800
