@@ -32,7 +32,7 @@ def expected(case: Case, arguments: Sequence[Any], library: str) -> Any:
     x, y, dout, u, v = (argument.astype(np.float64) for argument in arguments)
     forward = forward_of(case, "numpy", np.matmul)
     before, after = (
-        (*_slopes(case, x + h * u, y + h * v, dout, 1e-5), forward(x + h * u, y + h * v))
+        (*_slopes(case, x + h * u, y + h * v, dout, 1e-4), forward(x + h * u, y + h * v))
         for h in (-1e-4, 1e-4)
     )
     slopes = [(b - a) / 2e-4 for a, b in zip(before, after, strict=True)]
