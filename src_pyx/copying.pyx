@@ -4,7 +4,9 @@ from .contraction cimport ceiling, magnitude
 from .conversion cimport Format, convert_elements, element_bytes, same_format
 from .isa cimport kernels_for
 from .kernel_set cimport KernelSet, Move, Mover, Rows, Run
-from .tuning cimport COPY_CYCLES, COPY_RUN_CYCLES, FAR_ROW_BYTES, SHORT_ROW_BYTES
+from .tuning cimport (
+    CACHE_LINE, COPY_CYCLES, COPY_RUN_CYCLES, FAR_ROW_BYTES, LONE_ELEMENT_CYCLES, SHORT_ROW_BYTES,
+)
 
 cdef enum:
     LONG_RUN = 8
@@ -152,13 +154,17 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
 cdef double copy_cycles(Box* box) noexcept nogil:
     cdef Method method
     cdef double runs = 1, pieces = 1, count
+    cdef Py_ssize_t least = CACHE_LINE
     cdef int i
     choose_method(&method, box)
     for i in range(box.rank):
+        least = min(least, magnitude(box.axes[i].source if box.reads else box.axes[i].target))
         count = (box.axes[i].size - 1) // method.piece[i] + 1
         pieces *= count
         if i != method.run:
             runs *= count
+    if least == CACHE_LINE:
+        method.piece_cycles += LONE_ELEMENT_CYCLES
     return COPY_CYCLES + runs * COPY_RUN_CYCLES + pieces * method.piece_cycles
 
 

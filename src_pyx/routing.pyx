@@ -134,6 +134,8 @@ cdef bint plan_route(
     route.kernels = kernels_of(route, contraction, run_bytes)
     if kernel == GEMV and route.packs[A]:
         scratch_limit = min(scratch_limit, 2 * PANEL_BYTES)  # it reads the buffer only once
+    if kernel < GEMM and route.packs[C]:
+        scratch_limit = min(scratch_limit, 8 * PANEL_BYTES)  # to be copied out of a cache
     if kernel < GEMM:
         choose_tile(route, contraction)
     choose_blocks(route, contraction)

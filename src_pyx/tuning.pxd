@@ -65,6 +65,7 @@ cdef enum:
     SCRATCH_CYCLES = 250          # to have any buffer at all
     COPY_CYCLES = 100
     COPY_RUN_CYCLES = 16
+    LONE_ELEMENT_CYCLES = 6       # more to copy one that has a line to itself
     BLAS_CALL_CYCLES = 800
     GEMV_ROW_CYCLES = 4           # to finish the sum along one row
     GEMM_PERCENT_OF_PEAK = 95
