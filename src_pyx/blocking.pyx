@@ -301,6 +301,13 @@ cdef bint refine(Route* route, const Contraction* contraction, int dimension) no
     return route.extents[dimension] < extent
 
 
+cdef bint batch_interleaves(const Route* route, const Contraction* contraction) noexcept nogil:
+    """Whether threads that shared a block's batch would write the same lines of c."""
+    return route.chain_lengths[BATCH] and route.extents[BATCH] * distance(
+        contraction.axes[<int>route.chains[BATCH][0]].strides[0]
+    ) < 8 * CACHE_LINE
+
+
 cdef bint share_among(Route* route, const Contraction* contraction, int threads) noexcept nogil:
     """Cut the blocks so that each thread gets as many; return whether threads share each sum."""
     cdef Py_ssize_t blocks = count_blocks(route, contraction, False)
@@ -329,9 +336,10 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
     while not shares_evenly(count_blocks(route, contraction, False), threads):
         longer = M if 2 * route.extents[M] >= route.extents[N] else N
         if not (
-            refine(route, contraction, BATCH)
+            not batch_interleaves(route, contraction) and refine(route, contraction, BATCH)
             or refine(route, contraction, longer)
             or refine(route, contraction, M + N - longer)
+            or refine(route, contraction, BATCH)
         ):
             break
     cdef Py_ssize_t across = ceiling(route.totals[N], route.extents[N])

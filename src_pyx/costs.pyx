@@ -167,6 +167,19 @@ cdef double rereading_factor(const Route* route, const Contraction* contraction)
     return 1 if not cuts_k else 1.14 if is_large else 1.04
 
 
+cdef double lanes_factor(
+    const Route* route, const Contraction* contraction, double block_bytes
+) noexcept nogil:
+    """Each vector comes from a line of its own, or from two if the batch is not whole vectors."""
+    if block_bytes > 4 * PANEL_BYTES:
+        return 3
+    if block_bytes < 2 * STACK_BYTES or min(route.totals[M], route.totals[N]) < 24:
+        return 1
+    if route.totals[BATCH] % tile_extent(route, contraction, BATCH):
+        return 2.2
+    return 1 + block_bytes / (4 * PANEL_BYTES)
+
+
 cdef double vector_block_cycles(
     const Route* route, const Contraction* contraction, const Layout* layouts
 ) noexcept nogil:
@@ -182,10 +195,8 @@ cdef double vector_block_cycles(
         route, contraction, route.extents, 1 if route.packs[B] else UNALIGNED_LOAD
     )
     cycles *= rereading_factor(route, contraction)
-    if route.kernel == LANES and (down > 1 or across > 1) and (
-        (a_bytes + b_bytes) * route.extents[BATCH] > 4 * PANEL_BYTES
-    ):
-        cycles *= 3  # each vector then comes from a line of its own, beyond L2
+    if route.kernel == LANES and (down > 1 or across > 1):
+        cycles *= lanes_factor(route, contraction, (a_bytes + b_bytes) * route.extents[BATCH])
     if route.kernel == DOT and down > 1 and across > 1 and a_bytes + b_bytes > STACK_BYTES:
         cycles *= 1.2  # whole vectors of a come from L2 for each column of tiles
     if route.kernel <= GATHER:
