@@ -124,6 +124,12 @@ def test_results_that_outgrow_the_caches(instruction_set, threads, dtype):
         assert_array_equal(outs[1], -dout)
     assert not memory[:, [0, -2, -1]].any()
 
+    # A streamed result that a sum reads too.
+    x = x.real.round().astype(dtype)
+    _, dy = pb.elementwise_grad(x, x[0], x, "add", out=(outs[0], None))
+    assert_array_equal(outs[0], x)
+    assert_array_equal(dy, x.sum(axis=0))
+
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.cpu_only

@@ -85,6 +85,7 @@ def test_in_any_layout(shapes, dtype, data):
         ((3, 1, 700, 9), (4, 9, 500)),
         ((3, 8), (8, 400001)),
         ((5,), (300, 5, 4000)),
+        ((3, 150, 130), (130, 140)),  # too few to give each thread whole ones
     ],
 )
 def test_many_slices(threads, x_shape, y_shape, dtype):
