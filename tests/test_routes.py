@@ -132,7 +132,7 @@ def test_default_routes_on_each_instruction_set(instruction_set, dtype):
 
 
 @pytest.mark.parametrize(
-    "instruction_set", [name for name in isa.available() if name != "avx512"][-1:], indirect=True
+    "instruction_set", [n for n in isa.available() if n in ("baseline", "avx2")][-1:], indirect=True
 )
 def test_each_kernel_is_the_default_somewhere(instruction_set):
     """With 64-byte vectors, that depends on which kernels BLAS has chosen."""
