@@ -201,12 +201,17 @@ def _leaves(case: Case, arguments: Sequence[Any]) -> list[Any]:
 
 
 def adapter_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import torch
-
     import phiblas.torch
 
     forward = _adapted(case, phiblas.torch)
-    return _on_tape(case, _leaves(case, arguments), forward, torch.autograd.grad)
+    return _on_tape(case, _leaves(case, arguments), forward, _torch_grad())
+
+
+def _torch_grad() -> Callable[..., Any]:
+    """A derivative that is zero everywhere is not on the tape."""
+    import torch
+
+    return partial(torch.autograd.grad, materialize_grads=True)
 
 
 def autograd_calls(case: Case, arguments: Sequence[Any], adapts: bool = False) -> list[Call]:
@@ -258,7 +263,7 @@ def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
         forwards.append(
             lambda x, y, bias: unary(flagged_product(case, partial(torch.addmm, bias))(x, y))
         )
-    return [call for f in forwards for call in _on_tape(case, tensors, f, torch.autograd.grad)]
+    return [call for f in forwards for call in _on_tape(case, tensors, f, _torch_grad())]
 
 
 def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
