@@ -1,7 +1,8 @@
 """Cuts a contraction into blocks that suit the caches, the threads and an accurate sum."""
 
 from .contraction cimport (
-    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Side, ceiling, distance, operand_count, spans,
+    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Axis, Side, ceiling, distance, operand_count,
+    spans,
 )
 from .conversion cimport element_bytes, is_whole
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
@@ -56,9 +57,16 @@ cdef Py_ssize_t cut(
     return extent
 
 
+cdef inline const Axis* innermost(
+    const Route* route, const Contraction* contraction, int dimension
+) noexcept nogil:
+    """Of a dimension whose chain is not empty."""
+    return contraction.axes + <int>route.chains[dimension][0]
+
+
 cdef bint a_runs_along_k(const Route* route, const Contraction* contraction) noexcept nogil:
     return route.chain_lengths[K] > 0 and (
-        contraction.axes[<int>route.chains[K][0]].strides[A]
+        innermost(route, contraction, K).strides[A]
         == element_bytes(contraction.operands[A].format)
     )
 
@@ -67,7 +75,7 @@ cdef bint a_crosses_lines(const Route* route, const Contraction* contraction) no
     """Whether each term of a tile takes another line of a, and further tiles need it again."""
     if route.chain_lengths[K] == 0 or route.totals[M] <= 2 * route.rows:
         return False
-    return distance(contraction.axes[<int>route.chains[K][0]].strides[A]) >= CACHE_LINE
+    return distance(innermost(route, contraction, K).strides[A]) >= CACHE_LINE
 
 
 cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) noexcept nogil:
@@ -90,7 +98,7 @@ cdef Py_ssize_t most_terms(const Route* route, const Contraction* contraction) n
 cdef bint converts_rows(const Route* route, const Contraction* contraction) noexcept nogil:
     """Whether b runs along N in its array, as it will in its buffer."""
     return route.chain_lengths[N] and (
-        contraction.axes[<int>route.chains[N][0]].strides[B]
+        innermost(route, contraction, N).strides[B]
         == element_bytes(contraction.operands[B].format)
     )
 
@@ -117,7 +125,7 @@ cdef bint streams_a(const Route* route, const Contraction* contraction) noexcept
 
 cdef bint shares_b(const Route* route, const Contraction* contraction) noexcept nogil:
     """Whether the batch is only more rows, of a and c."""
-    return route.chain_lengths[BATCH] and contraction.axes[<int>route.chains[BATCH][0]].role == M
+    return route.chain_lengths[BATCH] and innermost(route, contraction, BATCH).role == M
 
 
 cdef bint has_large_items(const Route* route) noexcept nogil:
@@ -144,7 +152,7 @@ cdef Py_ssize_t least_items(const Route* route, const Contraction* contraction) 
     cdef int operand
     if route.chain_lengths[BATCH]:
         for operand in range(operand_count(contraction)):
-            gap = min(gap, distance(contraction.axes[<int>route.chains[BATCH][0]].strides[operand]))
+            gap = min(gap, distance(innermost(route, contraction, BATCH).strides[operand]))
     return 4 * CACHE_LINE // (gap + 1) if gap < CACHE_LINE else 1
 
 
@@ -153,7 +161,7 @@ cdef Py_ssize_t longest_run(const Route* route, const Contraction* contraction) 
     cdef Py_ssize_t runs = min(route.totals[K2], 16)
     cdef int operand
     for operand in range(1, operand_count(contraction) if runs > 1 else 0):
-        if distance(contraction.axes[<int>route.chains[K2][0]].strides[operand]) < CACHE_LINE // 2:
+        if distance(innermost(route, contraction, K2).strides[operand]) < CACHE_LINE // 2:
             return TERMS_IN_REGISTER // runs * tile_extent(route, contraction, K)
     return route.totals[K]
 
@@ -303,9 +311,10 @@ cdef bint refine(Route* route, const Contraction* contraction, int dimension) no
 
 cdef bint batch_interleaves(const Route* route, const Contraction* contraction) noexcept nogil:
     """Whether threads that shared a block's batch would write the same lines of c."""
-    return route.chain_lengths[BATCH] and route.extents[BATCH] * distance(
-        contraction.axes[<int>route.chains[BATCH][0]].strides[0]
-    ) < 8 * CACHE_LINE
+    return route.chain_lengths[BATCH] and (
+        route.extents[BATCH] * distance(innermost(route, contraction, BATCH).strides[C])
+        < 8 * CACHE_LINE
+    )
 
 
 cdef bint share_among(Route* route, const Contraction* contraction, int threads) noexcept nogil:

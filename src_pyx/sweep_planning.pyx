@@ -263,25 +263,32 @@ cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_busy) noe
     )
 
 
+cdef int next_prefetched(Sweep* sweep, int* waiting, bint is_busy) noexcept nogil:
+    """The first stream from `waiting` on that is worth it, or -1. No stream is offered twice."""
+    cdef int index = sweep.loops[0], stream
+    for stream in range(waiting[0], sweep.stream_count):
+        waiting[0] += 1
+        if is_worth_prefetching(sweep, stream, is_busy):
+            sweep.streams[stream].next_block = (
+                sweep.axes[index].strides[stream] * sweep.blocks[index]
+            )
+            return stream
+    return -1
+
+
 cdef void spread_prefetches(Sweep* sweep) noexcept nogil:
     """Each formula asks for the next block of one or two arrays. The busy ones choose first."""
     cdef Instruction* instruction
-    cdef int waiting = 0, index = sweep.loops[0], contiguous = 0, is_busy, i
+    cdef int waiting = 0, contiguous = 0, is_busy, i
     for i in range(sweep.stream_count):
         contiguous += is_contiguous(sweep, i)
     for is_busy in range(1, -1, -1):
         for instruction in sweep.instructions[:sweep.instruction_count]:
             if is_busy != (instruction.is_costly or instruction.streamed >= 0):
                 continue
-            instruction.prefetches = [-1, -1]
-            for i in range(1 + (is_busy == 1 or contiguous > sweep.instruction_count)):
-                while waiting < sweep.stream_count and instruction.prefetches[i] < 0:
-                    if is_worth_prefetching(sweep, waiting, is_busy):
-                        instruction.prefetches[i] = waiting
-                        sweep.streams[waiting].next_block = (
-                            sweep.axes[index].strides[waiting] * sweep.blocks[index]
-                        )
-                    waiting += 1
+            instruction.prefetches = [next_prefetched(sweep, &waiting, is_busy), -1]
+            if is_busy or contiguous > sweep.instruction_count:
+                instruction.prefetches[1] = next_prefetched(sweep, &waiting, is_busy)
 
 
 cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
