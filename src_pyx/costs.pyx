@@ -274,7 +274,7 @@ cdef double estimate_cycles(
                 operand > 0,
             )
             copying = copy_cycles(&box)
-            if whole_blocks > 1:
+            if whole_blocks > 1 or buffered > STACK_BYTES:
                 # Unlike a kernel, a copy has nothing to do while it waits for memory.
                 copying += layouts[operand].buffer_bytes / (
                     PACKED_BYTES_PER_CYCLE if buffered > STACK_BYTES else L2_BYTES_PER_CYCLE

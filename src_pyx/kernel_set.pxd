@@ -64,6 +64,7 @@ cdef enum:
     MOST_GATHERED = 8  # real numbers in a row of a GATHER tile
     TAILS = 16
     ONE_COUNT = 4096  # the longest row that is summed as a product with ones
+    LONGEST_PIECE = 64  # elements on a side of a piece that is transposed
     UNROLLED = 4  # vectors that a formula works on at once, to hide its latency
 
 
@@ -96,14 +97,16 @@ ctypedef void (*TileKernel)(
 ) noexcept nogil
 
 
-# Copies `count` pieces. A piece is a row of `size` bytes, or a square to be transposed.
+# Copies `count` pieces. A piece is a row of `size` bytes, or a matrix to be transposed.
 cdef struct Move:
     Py_ssize_t target_next, source_next
-    Py_ssize_t target_row, source_row
     Py_ssize_t size
-    # Unless ahead_row is 0, squares prefetch along the rows of the source, or else the target.
-    Py_ssize_t ahead_row, ahead
-    bint reads
+    # A matrix has `height` dense rows in the target and `width` in the source, at any offsets.
+    Py_ssize_t height, width
+    Py_ssize_t target_rows[LONGEST_PIECE]
+    Py_ssize_t source_rows[LONGEST_PIECE]
+    Py_ssize_t ahead  # unless 0, how far to prefetch along the rows of the source or the target
+    bint reads        # which of them
 
 
 ctypedef void (*Mover)(
@@ -138,7 +141,7 @@ cdef struct KernelSet:
     const char* no_bias  # UNROLLED vectors of -0, which adds nothing even to a zero
 
 
-# One formula on whole vectors. A source whose mask is 0 repeats its first UNROLLED vectors.
+# One formula on rows of whole vectors. A source whose mask is 0 repeats UNROLLED vectors.
 cdef struct FormulaCall:
     char* target
     char* streamed          # NULL, or a copy of the target that is written past the caches
@@ -148,6 +151,10 @@ cdef struct FormulaCall:
     const char* ahead[2]    # memory to prefetch, or NULL
     double parameters[2]
     char* second            # the target of a second slope
+    Py_ssize_t rows         # 1 if it is streamed
+    Py_ssize_t target_row, second_row
+    Py_ssize_t source_rows[3]
+    Py_ssize_t ahead_rows[2]
 
 
 ctypedef void (*FormulaKernel)(

@@ -125,32 +125,62 @@ cdef void make_complex(
         source += move.source_next
 
 
-cdef inline void transpose_squares(
-    const Move* move, char* target, const char* source, Py_ssize_t count, int side, int parts
+cdef inline void transpose_square(
+    const Move* move, char* target, const Py_ssize_t* target_rows, const char* source,
+    const Py_ssize_t* source_rows, int side, int element,
 ) noexcept nogil:
-    cdef Move steps = move[0]
-    cdef int element = parts * sizeof(real), size = side * element
+    cdef int size = side * element, i, level, span
     cdef vec lines[16]
     cdef vec upper, lower
-    cdef Py_ssize_t _square
-    cdef int i, level, span
-    for _square in range(count):
+    cdef const char* ahead
+    for i in range(side):
+        lines[i] = load_some(source + source_rows[i], size % VECTOR_BYTES, first(size))
+    if move.ahead:
+        ahead = advance(source if move.reads else target, move.ahead)
         for i in range(side):
-            lines[i] = load_some(source + i * steps.source_row, size % VECTOR_BYTES, first(size))
-        if steps.ahead_row:
-            for i in range(side):
-                prefetch((source if steps.reads else target) + i * steps.ahead_row + steps.ahead)
-        for level in range(4):
-            span = 1 << level
-            for i in range(side):
-                if span < side and not i & span:
-                    upper, lower = lines[i], lines[i + span]
-                    lines[i] = zip_groups(upper, lower, span * element, 0)
-                    lines[i + span] = zip_groups(upper, lower, span * element, 1)
+            prefetch(ahead + (source_rows if move.reads else target_rows)[i])
+    for level in range(4):
+        span = 1 << level
         for i in range(side):
-            store(target + i * steps.target_row, lines[i], size)
-        target += steps.target_next
-        source += steps.source_next
+            if span < side and not i & span:
+                upper, lower = lines[i], lines[i + span]
+                lines[i] = zip_groups(upper, lower, span * element, 0)
+                lines[i + span] = zip_groups(upper, lower, span * element, 1)
+    for i in range(side):
+        store(target + target_rows[i], lines[i], size)
+
+
+cdef inline const Py_ssize_t* rows_from(const Py_ssize_t* rows, Py_ssize_t first) noexcept nogil:
+    return <const Py_ssize_t*>advance(<const char*>rows, first * sizeof(Py_ssize_t))
+
+
+cdef inline void transpose_pieces(
+    const Move* move, char* target, const char* source, Py_ssize_t count, int side, int parts
+) noexcept nogil:
+    """Where squares do not fill a side of a piece, the last one overlaps the one before."""
+    cdef Py_ssize_t target_next = move.target_next, source_next = move.source_next, _piece
+    cdef Py_ssize_t last_top = move.height - side, last_left = move.width - side, top = 0, left = 0
+    cdef int element = parts * sizeof(real)
+    if last_top == last_left == 0:
+        for _piece in range(count):
+            transpose_square(
+                move, target, move.target_rows, source, move.source_rows, side, element
+            )
+            target, source = advance(target, target_next), advance(source, source_next)
+        return
+    while count:
+        transpose_square(
+            move, advance(target, left * element), rows_from(move.target_rows, top),
+            advance(source, top * element), rows_from(move.source_rows, left), side, element,
+        )
+        if left < last_left:
+            left = min(left + side, last_left)
+        elif top < last_top:
+            top, left = min(top + side, last_top), 0
+        else:
+            top, left, count = 0, 0, count - 1
+            target += target_next
+            source += source_next
 
 
 cdef void add_wide(double* total, const char* partial, Py_ssize_t count) noexcept nogil:

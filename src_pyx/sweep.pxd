@@ -26,6 +26,8 @@ cdef struct Stream:
     Py_ssize_t totals       # an offset in a thread's scratch memory
     Py_ssize_t block_totals, kept_blocks
     Py_ssize_t next_block   # bytes to the block after this one
+    Py_ssize_t next_row     # and from row to row within a block
+    bint needs_rows         # to be used in place: they do not follow each other
 
 
 cdef struct Instruction:
@@ -52,6 +54,7 @@ cdef struct Sweep:
 
     Py_ssize_t blocks[MOST_AXES]
     Py_ssize_t counts[MOST_AXES]
+    int row_rank  # formulas run along so many axes at once, and over the others row by row
     char loops[MOST_AXES]  # axes with several blocks, the fastest first
     int loop_count
     Py_ssize_t sum_blocks, outer_blocks  # threads share the outer ones

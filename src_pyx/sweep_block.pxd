@@ -9,6 +9,7 @@ from .sweep cimport Sweep
 
 cdef struct Block:
     Py_ssize_t count  # of elements
+    Py_ssize_t rows, row_bytes  # as formulas walk it, in the working format
     char* data[MOST_ARRAYS]
     Py_ssize_t sizes[MOST_AXES]
     Py_ssize_t positions[MOST_AXES]  # by axis

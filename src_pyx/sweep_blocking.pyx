@@ -1,9 +1,10 @@
 """Orders the axes of a map_reduce step, and cuts them into blocks that stay in cache."""
 
-from .contraction cimport MOST_AXES, Axis, ceiling, distance
+from .contraction cimport MOST_ARRAYS, MOST_AXES, Axis, Operand, ceiling, distance
 from .conversion cimport element_bytes
-from .sweep cimport Stream
-from .tuning cimport CACHE_LINE, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES, PANEL_BYTES, STACK_BYTES
+from .tuning cimport (
+    CACHE_LINE, LEAST_ROW_BYTES, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES, PANEL_BYTES, STACK_BYTES,
+)
 
 
 cdef int next_fastest(const Sweep* sweep, int stream, int after) noexcept nogil:
@@ -101,15 +102,58 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
     return elements
 
 
-cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
-    cdef const Stream* described = sweep.streams + stream
-    cdef Py_ssize_t stride = element_bytes(described.operand.format)
+cdef bint runs_evenly(
+    const Sweep* sweep, int stream, int first, int stop, Py_ssize_t stride
+) noexcept nogil:
+    """Whether one stride walks these axes of an array, in every block."""
+    cdef bint is_ragged = False
     cdef int index
-    for index in range(sweep.rank):
-        if sweep.blocks[index] > 1 and sweep.axes[index].strides[stream] != stride:
+    for index in range(first, stop):
+        if sweep.blocks[index] > 1 and (is_ragged or sweep.axes[index].strides[stream] != stride):
             return False
+        is_ragged |= sweep.counts[index] * sweep.blocks[index] != sweep.axes[index].size
         stride *= sweep.blocks[index]
-    return described.operand.aligned
+    return True
+
+
+cdef bint is_dense(const Sweep* sweep, int stream, int rank) noexcept nogil:
+    cdef const Operand* operand = &sweep.streams[stream].operand
+    return operand.aligned and runs_evenly(sweep, stream, 0, rank, element_bytes(operand.format))
+
+
+cdef bint has_dense_blocks(const Sweep* sweep, int stream) noexcept nogil:
+    return is_dense(sweep, stream, sweep.rank)
+
+
+cdef Py_ssize_t row_stride(const Sweep* sweep, int stream) noexcept nogil:
+    cdef int index
+    for index in range(sweep.row_rank, sweep.rank):
+        if sweep.blocks[index] > 1:
+            return sweep.axes[index].strides[stream]
+    return 0
+
+
+cdef bint has_dense_rows(const Sweep* sweep, int stream) noexcept nogil:
+    return is_dense(sweep, stream, sweep.row_rank) and (
+        runs_evenly(sweep, stream, sweep.row_rank, sweep.rank, row_stride(sweep, stream))
+    )
+
+
+cdef int choose_rows(Sweep* sweep) noexcept nogil:
+    """Take the longest that leave the fewest arrays of full size to be copied; return how many."""
+    cdef Py_ssize_t size = element_bytes(sweep.format)
+    cdef int best = 0, fewest = MOST_ARRAYS, copied, stream
+    for sweep.row_rank in range(sweep.rank + 1):
+        if size >= LEAST_ROW_BYTES or sweep.row_rank == sweep.rank:
+            copied = 0
+            for stream in range(sweep.stream_count):
+                copied += moves_on_every_axis(sweep, stream) and not has_dense_rows(sweep, stream)
+            if copied <= fewest:
+                best, fewest = sweep.row_rank, copied
+        if sweep.row_rank < sweep.rank:
+            size *= sweep.blocks[sweep.row_rank]
+    sweep.row_rank = best
+    return fewest
 
 
 cdef void order_axes_like(Sweep* sweep, int stream) noexcept nogil:
@@ -123,14 +167,12 @@ cdef void order_axes_like(Sweep* sweep, int stream) noexcept nogil:
 
 cdef void order_axes(Sweep* sweep) noexcept nogil:
     """Where arrays disagree, take the order of the one that leaves the fewest to be copied."""
-    cdef int best = -1, fewest = 0, copied, leader, stream
+    cdef int best = -1, fewest = 0, copied, leader
     for leader in range(sweep.stream_count if transposed_stream(sweep) >= 0 else 0):
         if moves_on_every_axis(sweep, leader):
             order_axes_like(sweep, leader)
             choose_blocks(sweep)
-            copied = 0
-            for stream in range(sweep.stream_count):
-                copied += moves_on_every_axis(sweep, stream) and not has_dense_blocks(sweep, stream)
+            copied = choose_rows(sweep)
             if best < 0 or copied <= fewest:
                 best, fewest = leader, copied
     if best >= 0:

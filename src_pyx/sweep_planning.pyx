@@ -11,7 +11,9 @@ from .sweep cimport (
     CONSTANT, COPIED, HALVES, IN_PLACE, MOST_REGISTERS, SHARED, STREAMED, SUMMED, Instruction,
     Stream,
 )
-from .sweep_blocking cimport choose_blocks, has_dense_blocks, order_axes
+from .sweep_blocking cimport (
+    choose_blocks, choose_rows, has_dense_blocks, has_dense_rows, order_axes, row_stride,
+)
 from .tuning cimport (
     CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LEAST_STREAMED_BYTES,
     SHARED_TOTALS_ELEMENTS,
@@ -134,15 +136,20 @@ cdef int stream_result(Sweep* sweep, int output) except -1:
     return 0
 
 
+cdef bint shares_register(const Sweep* sweep, int stream) noexcept nogil:
+    cdef int i
+    for i in range(sweep.stream_count):
+        if i != stream and sweep.streams[i].register == sweep.streams[stream].register:
+            return True
+    return False
+
+
 cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
     """Whether all that touch this array's register can, and none reads a rounded value."""
     cdef const Stream* own = sweep.streams + stream
     cdef Format format = own.operand.format
     cdef Instruction* instruction
     cdef int i
-    for i in range(sweep.inputs, sweep.stream_count):
-        if i != stream and sweep.streams[i].register == own.register:
-            return False
     for instruction in sweep.instructions[:sweep.instruction_count]:
         if instruction.on_halves == NULL:
             return False
@@ -151,7 +158,7 @@ cdef bint formulas_take_halves(Sweep* sweep, int stream) noexcept nogil:
                 return False
     return (
         format.part_bytes == 2 and not (is_whole(format) or format.swapped)
-        and same_format(sweep.format, native(b"f", 4, 1))
+        and same_format(sweep.format, native(b"f", 4, 1)) and not shares_register(sweep, stream)
     )
 
 
@@ -176,7 +183,9 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
             else:
                 sums = True
         stream.access = COPIED
-        if has_dense_blocks(sweep, i):
+        stream.next_row, stream.needs_rows = row_stride(sweep, i), not has_dense_blocks(sweep, i)
+        # Copies and sums take a register as one dense run.
+        if not stream.needs_rows or has_dense_rows(sweep, i) and not shares_register(sweep, i):
             if same_format(stream.operand.format, sweep.format):
                 stream.access = IN_PLACE
             elif formulas_take_halves(sweep, i):
@@ -295,6 +304,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     """`registers` holds the register that each output takes."""
     cdef double elements = 1
     cdef Py_ssize_t lines
+    cdef bint streams = False
     cdef int i
     sweep.kernels = kernels_for(sweep.format, 1024)
     cdef double cycles = add_instructions(sweep, nodes, registers)
@@ -307,6 +317,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     # One line more lets a streamed buffer shift; an odd count keeps each to other cache sets.
     lines = max(ceiling(choose_blocks(sweep) * element_bytes(sweep.format), CACHE_LINE), UNROLLED)
     sweep.buffer_bytes = CACHE_LINE * (lines + 1 | 1)
+    sweep.row_rank = sweep.rank
     choose_accesses(sweep)
     for i in range(sweep.inputs, sweep.stream_count):
         if (
@@ -315,6 +326,10 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
             and sweep.register_count < MOST_REGISTERS and repays_streaming(sweep, i)
         ):
             stream_result(sweep, i)
+            streams = True
+    if not streams:
+        choose_rows(sweep)
+        choose_accesses(sweep)
     order_loops(sweep, elements)
     sweep.is_direct = is_direct(sweep)
     spread_prefetches(sweep)

@@ -414,8 +414,11 @@ cdef inline void multiply_tiles(
     if kernel == DOT:
         is_plain = is_plain and columns == 1 and call.k * element <= VECTOR_BYTES
         plain.k = 0 if tail else VECTOR_BYTES // element  # only whole vectors count
-    elif kernel == LANES or tail == ANY_TAIL:
+    elif tail == ANY_TAIL:
         is_plain = False
+    elif kernel == LANES:
+        is_plain = is_plain and call.k == 1  # products of numbers, and outer products
+        plain.k = 1
     elif ragged:
         plain.c_row = (columns - 1) * VECTOR_BYTES + tail
         is_plain = is_plain and call.c_row == plain.c_row

@@ -26,6 +26,7 @@ cdef enum:
     SCRATCH_BYTES = 10 * 1024 * 1024  # for each thread, before padding and shared sums
     LONGEST_SWEPT_BYTES = 8192    # one register of an elementwise step
     LONG_ROW_BYTES = 2048         # a row that is worth a block of its own
+    LEAST_ROW_BYTES = 512         # one that formulas take from its array, rather than a copy
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
     TEMPORARY_BYTES = 96 * 1024   # a slice that one step passes to the next: stays in L2
     SHARED_WEIGHT = 2             # its least size, against what each slice reads again

@@ -57,3 +57,36 @@ def test_one_formula_on_dense_arrays_reaches_each_element(instruction_set, threa
     x = small_integers(size, dtype)
     assert_array_equal(pb.elementwise(x, x[::-1].copy(), "add"), x + x[::-1])
     assert_array_equal(pb.elementwise(np.int8(3), x, "subtract"), 3 - x)
+
+
+@pytest.mark.parametrize(("stored", "working"), WIDENINGS)
+def test_short_axes_are_transposed_together(instruction_set, stored, working):
+    for shape in [(8, 37, 21, 6), (2,) * 13, (3, 5, 7, 2, 3), (5, 300, 3), (33, 2, 2, 17)]:
+        x = small_integers(shape, stored)
+        for view in (np.asfortranarray(x), np.moveaxis(np.moveaxis(x, 0, -1).copy(), -1, 0)):
+            assert_array_equal(pb.elementwise(view, np.ones(1, working), "multiply"), x)
+            out = np.empty_like(view, working)
+            pb.elementwise(x, np.ones(shape, working), "multiply", out=out)
+            assert_array_equal(out, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("length", [128, 131, 300, 4099])
+def test_rows_with_gaps_are_used_where_they_lie(instruction_set, threads, dtype, length):
+    padded, y = small_integers((45, length + 5), dtype), small_integers((45, length), dtype)
+    x, before = padded[:, 2:-3], padded.copy()
+    assert "packed" not in str(pb.explain(pb.elementwise, x, y, "add"))
+    for other in (y, y[0], y[:, :1], y[::-1], np.asfortranarray(y)):
+        assert_array_equal(pb.elementwise(x, other, "subtract"), x - other)
+        pb.elementwise(x, other, "add", out=x)
+        assert_array_equal(x, before[:, 2:-3] + other)
+        pb.elementwise(x, other, "subtract", out=x)
+        assert_array_equal(padded, before)
+
+
+def test_windows_that_overlap_by_part_of_a_block(instruction_set):
+    signal = small_integers(200_000, np.float32)
+    for hop in range(960, 1100, 16):
+        x = np.lib.stride_tricks.sliding_window_view(signal, 5000)[::hop][:40]
+        y = np.asfortranarray(x[::-1])
+        assert_array_equal(pb.elementwise(x, y, "add"), x + y)
