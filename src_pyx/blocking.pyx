@@ -185,18 +185,14 @@ cdef Py_ssize_t block_terms(
     return terms
 
 
-cdef bint is_narrow(const Contraction* contraction) noexcept nogil:
-    return contraction.format.group > 1 or contraction.operands[A].format.part_bytes < 4
-
-
 cdef void choose_blocks(Route* route, const Contraction* contraction) noexcept nogil:
     cdef Py_ssize_t element = element_bytes(contraction.format), panel = PANEL_BYTES // element
     cdef Py_ssize_t stack = SLICE_BYTES if passes_once(route, contraction) else STACK_BYTES
     cdef Py_ssize_t m, n, k, least, items, rows = 0, tall = 2 * panel
     if route.kernel == TILE and route.packs[A] and a_runs_along_k(route, contraction):
         panel *= 2  # a is packed again for each block of b
-    if route.kernel == TILE and route.kernels.vector_bytes == 64 and is_narrow(contraction):
-        panel *= 2  # such cores have a larger L2, and a costs more for each block of b
+    if route.kernel == TILE and route.kernels.vector_bytes == 64 and route.packs[B]:
+        panel *= 2  # such cores have a larger L2
     cdef Py_ssize_t terms = block_terms(route, contraction, panel)
     k = cut(route, contraction, K, min(terms, longest_run(route, contraction)))
     k *= cut(

@@ -153,7 +153,10 @@ cdef inline void sum_in_threes(
     vec* sums, const TileCall* call, const char* a, const char* b, Tail last,
     int rows, int columns, int parts, int tail, Loop loop,
 ) noexcept nogil:
-    """Three terms share their updates of addresses, which counts on a core with two threads."""
+    """Three terms share their updates of addresses, which counts on a core with two threads.
+
+    The widest tiles have work enough in one term, and would spill.
+    """
     cdef Py_ssize_t element = parts * sizeof(real), b_k = call.b_k, width = VECTOR_BYTES // SHRINK
     cdef Py_ssize_t a_row = element if loop == A_ALONG_M else call.a_row
     cdef Py_ssize_t a_k = element if loop == A_ALONG_K else call.a_k
@@ -163,7 +166,7 @@ cdef inline void sum_in_threes(
     a += a_k
     b += b_k
     while True:
-        while left >= 3:
+        while left >= 3 and VECTOR_BYTES < 64:
             for i in range(3):
                 add_terms(
                     sums, a, a_row, i * a_k, b + i * b_k, width, last,
