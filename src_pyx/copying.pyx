@@ -180,11 +180,11 @@ cdef void choose_method(Method* method, Box* box) noexcept nogil:
         method.mover = NULL
         if written >= 0 and read >= 0 and written != read:
             method.transposes = plan_transposing(method, box, written, read)
-        elif written == read >= 0 and only_adds_imaginary_parts(box):
+        elif written >= 0 and only_adds_imaginary_parts(box):
             method.piece[written] = box.axes[written].size
             method.move.size *= box.axes[written].size
-            method.mover = kernels.make_complex
-            method.piece_cycles = 6 + method.move.size / 8.0
+            method.mover, method.move.source_step = kernels.make_complex, box.axes[written].source
+            method.piece_cycles = 6 + method.move.size / (8.0 if written == read else element)
     elif written >= 0 and (written == read or box.axes[written].source == 0):
         method.piece[written] = box.axes[written].size
         method.move.size *= box.axes[written].size

@@ -101,6 +101,7 @@ ctypedef void (*TileKernel)(
 cdef struct Move:
     Py_ssize_t target_next, source_next
     Py_ssize_t size
+    Py_ssize_t source_step  # within a real row that is made complex
     # A matrix has `height` dense rows in the target and `width` in the source, at any offsets.
     Py_ssize_t height, width
     Py_ssize_t target_rows[LONGEST_PIECE]

@@ -112,15 +112,25 @@ cdef inline void move_rows(
         move_in_pieces(move, target, source, count, VECTOR_BYTES // 16, repeated)
 
 
+cdef inline void add_zero_parts(
+    real* target, const char* source, Py_ssize_t step, Py_ssize_t length
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real value
+    for i in range(length):
+        memcpy(&value, source + i * step, sizeof(real))
+        target[2 * i], target[2 * i + 1] = value, 0
+
+
 cdef void make_complex(
     const Move* move, char* target, const char* source, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t length = move.size // sizeof(real), _row, i
-    cdef real value
+    cdef Py_ssize_t length = move.size // sizeof(real), _row
     for _row in range(count):
-        for i in range(length):
-            memcpy(&value, source + i * sizeof(real), sizeof(real))
-            (<real*>target)[2 * i], (<real*>target)[2 * i + 1] = value, 0
+        if move.source_step == sizeof(real):
+            add_zero_parts(<real*>target, source, sizeof(real), length)
+        else:
+            add_zero_parts(<real*>target, source, move.source_step, length)
         target += move.target_next
         source += move.source_next
 

@@ -27,6 +27,7 @@ cdef tuple USUAL = tuple([
     request(MATMUL[order], (transpose_x, transpose_y, None, None))
     for order in range(4) for transpose_x in (False, True) for transpose_y in (False, True)
 ])
+cdef tuple USUAL_FLATTENED = tuple([request(each, (1, 1, None, None)) for each in FLATTENED])
 
 
 cdef inline Request flagged(int order, transpose_x, transpose_y, needs, out_dtype):
@@ -39,11 +40,12 @@ cdef inline Request flagged(int order, transpose_x, transpose_y, needs, out_dtyp
 
 
 cdef Request flattened(int order, x_count, y_count, needs, out_dtype):
-    return request(<Operation>FLATTENED[order], (
-        whole(x_count, "x_num_col_dims"),
-        whole(y_count, "y_num_col_dims"),
-        needed(needs, <Operation>FLATTENED[order]) if order else None, as_dtype(out_dtype),
-    ))
+    x_count, y_count = whole(x_count, "x_num_col_dims"), whole(y_count, "y_num_col_dims")
+    if order:
+        needs = needed(needs, <Operation>FLATTENED[order])
+    if x_count == y_count == 1 and needs is None and out_dtype is None:
+        return <Request>USUAL_FLATTENED[order]
+    return request(<Operation>FLATTENED[order], (x_count, y_count, needs, as_dtype(out_dtype)))
 
 
 def matmul(

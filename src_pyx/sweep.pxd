@@ -58,7 +58,7 @@ cdef struct Sweep:
     char loops[MOST_AXES]  # axes with several blocks, the fastest first
     int loop_count
     Py_ssize_t sum_blocks, outer_blocks  # threads share the outer ones
-    bint is_direct  # no block passes through a buffer, so a thread takes all of its own as one
+    bint is_direct  # no buffer changes from block to block, so one call takes them as its rows
     int threads
     Py_ssize_t buffers, buffer_bytes  # in a thread's scratch memory: a buffer for each register
 

@@ -224,6 +224,18 @@ cdef inline void fetch_block(
             read_input(block, sweep, i, held + i, register.data, spare_buffer(sweep, scratch))
 
 
+cdef inline Py_ssize_t take_as_rows(
+    Block* block, const Sweep* sweep, Register* registers, Py_ssize_t most
+) noexcept nogil:
+    """Make this block and the whole ones after it the rows of one call; return how many."""
+    cdef int index = sweep.loops[0], i
+    block.rows = min(most, sweep.axes[index].size // sweep.blocks[index] - block.positions[index])
+    block.positions[index] += block.rows - 1
+    for i in range(sweep.stream_count):
+        registers[sweep.streams[i].register].next_row = sweep.streams[i].next_row
+    return block.rows
+
+
 cdef inline void run_formulas(
     const Block* block, const Sweep* sweep, Register* registers, Py_ssize_t step
 ) noexcept nogil:
@@ -251,7 +263,7 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
     cdef const Stream* stream
     cdef char* values
     cdef Block block
-    cdef Py_ssize_t step, shape, held_shape = -1
+    cdef Py_ssize_t step, taken, shape, held_shape = -1
     cdef int i, j, overlap = sweep.kernels.vector_bytes
     cdef bint streams = False
     for i in range(sweep.stream_count):
@@ -265,20 +277,18 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
         registers[i].changed_at = -1
     set_positions(&block, sweep, outer.start * sweep.sum_blocks + steps.start, -1)
 
-    cdef Py_ssize_t count = min(steps.length, 1) if sweep.is_direct else steps.length
-    for step in range(steps.start, steps.start + count):
+    step = steps.start
+    while step < steps.start + steps.length:
         locate(&block, sweep, job)
-        if sweep.is_direct:
-            block.count = block.sizes[0] = min(
-                steps.length * sweep.blocks[0],
-                sweep.axes[0].size - block.positions[0] * sweep.blocks[0],
-            )
         shape = 0
         for i in range(sweep.loop_count):
             j = sweep.loops[i]
             shape = 2 * shape + (block.sizes[j] < sweep.blocks[j])
         fetch_block(&block, sweep, registers, held, shape != held_shape, step, overlap, scratch)
         held_shape = shape
+        taken = 1
+        if sweep.is_direct and shape == 0:
+            taken = take_as_rows(&block, sweep, registers, steps.start + steps.length - step)
         run_formulas(&block, sweep, registers, step)
         # Copies come first: they wait for their input and their result at the same time.
         for i in range(sweep.inputs, sweep.stream_count):
@@ -294,5 +304,6 @@ cdef void run_sweep_slice(const Sweep* sweep, const Job* job, Slice slice) noexc
                     step % sweep.sum_blocks if sweep.sum_blocks > 1 else 0,
                 )
         step_forward(&block, sweep)
+        step += taken
     if streams:
         finish_streaming()

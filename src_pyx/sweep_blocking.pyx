@@ -74,7 +74,7 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
         max(STACK_BYTES // buffers, LONG_ROW_BYTES), LONGEST_SWEPT_BYTES
     ) // element
     cdef Py_ssize_t most = min(4 * PANEL_BYTES // buffers, PANEL_BYTES) // element
-    cdef Py_ssize_t elements = 1, size, block
+    cdef Py_ssize_t elements = 1, size, block, unit
     cdef Py_ssize_t least[MOST_AXES]
     for index in range(sweep.rank):
         least[index] = 1
@@ -87,10 +87,11 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
         block = size = sweep.axes[index].size
         if size > room:
             block = ceiling(size, ceiling(size, room))
+            unit = 16 // min(elements & -elements, 16)  # for whole vectors
             if least[index] > 1:
                 block = room
-            elif block > 32:
-                block = min(ceiling(block, 16) * 16, size)  # whole vectors
+            elif 2 * unit <= 3 * block:
+                block = min((block + unit // 2) // unit * unit, size)
         room = (room + block // 2) // block if block == size <= room else 1
         if index == 0 and transposed < 0 and broadcasts_along_rows(sweep) and (
             block * element >= LONG_ROW_BYTES

@@ -15,8 +15,8 @@ from .sweep_blocking cimport (
     choose_blocks, choose_rows, has_dense_blocks, has_dense_rows, order_axes, row_stride,
 )
 from .tuning cimport (
-    CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LEAST_STREAMED_BYTES,
-    SHARED_TOTALS_ELEMENTS,
+    CACHE_LINE, CACHED_BYTES, CHEAP_FORMULA_CYCLES, COSTLY_FORMULA_CYCLES, LEAST_ROW_BYTES,
+    LEAST_STREAMED_BYTES, SHARED_TOTALS_ELEMENTS,
 )
 
 CHEAP_FORMULAS = {
@@ -212,10 +212,17 @@ cdef void choose_accesses(Sweep* sweep) noexcept nogil:
 
 cdef bint is_direct(Sweep* sweep) noexcept nogil:
     cdef Stream* stream
-    for stream in sweep.streams[:sweep.stream_count]:
-        if stream.operand.shared or not (stream.access <= HALVES or stream.access == CONSTANT):
+    cdef int i
+    for i in range(sweep.stream_count):
+        stream = sweep.streams + i
+        if stream.operand.shared or not (
+            stream.access <= HALVES or i < sweep.inputs and stream.kept_blocks == 1
+        ):
             return False
-    return sweep.rank == sweep.instruction_count == sweep.loop_count == 1
+    return (
+        sweep.instruction_count == sweep.loop_count == 1 and sweep.row_rank == sweep.rank
+        and sweep.buffer_bytes > LEAST_ROW_BYTES
+    )
 
 
 cdef void order_loops(Sweep* sweep, double elements) noexcept nogil:
@@ -272,15 +279,18 @@ cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_busy) noe
     )
 
 
+cdef inline Py_ssize_t block_stride(const Sweep* sweep, int stream) noexcept nogil:
+    cdef int index = sweep.loops[0]
+    return sweep.axes[index].strides[stream] * sweep.blocks[index]
+
+
 cdef int next_prefetched(Sweep* sweep, int* waiting, bint is_busy) noexcept nogil:
     """The first stream from `waiting` on that is worth it, or -1. No stream is offered twice."""
-    cdef int index = sweep.loops[0], stream
+    cdef int stream
     for stream in range(waiting[0], sweep.stream_count):
         waiting[0] += 1
         if is_worth_prefetching(sweep, stream, is_busy):
-            sweep.streams[stream].next_block = (
-                sweep.axes[index].strides[stream] * sweep.blocks[index]
-            )
+            sweep.streams[stream].next_block = block_stride(sweep, stream)
             return stream
     return -1
 
@@ -332,6 +342,8 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         choose_accesses(sweep)
     order_loops(sweep, elements)
     sweep.is_direct = is_direct(sweep)
+    for i in range(sweep.stream_count if sweep.is_direct else 0):
+        sweep.streams[i].next_row = block_stride(sweep, i)
     spread_prefetches(sweep)
     for i in range(sweep.stream_count):
         cycles += CHEAP_FORMULA_CYCLES * (sweep.streams[i].access != IN_PLACE)
