@@ -227,9 +227,14 @@ cdef inline void fetch_block(
 cdef inline Py_ssize_t take_as_rows(
     Block* block, const Sweep* sweep, Register* registers, Py_ssize_t most
 ) noexcept nogil:
-    """Make this block and the whole ones after it the rows of one call; return how many."""
+    """Make this block and some after it the rows of one call, or its only one; return how many."""
     cdef int index = sweep.loops[0], i
-    block.rows = min(most, sweep.axes[index].size // sweep.blocks[index] - block.positions[index])
+    cdef Py_ssize_t length = sweep.blocks[index]
+    cdef Py_ssize_t left = sweep.axes[index].size - block.positions[index] * length
+    if sweep.rank == 1:
+        block.row_bytes = min(most * length, left) * element_bytes(sweep.format)
+        return most
+    block.rows = min(most, left // length)
     block.positions[index] += block.rows - 1
     for i in range(sweep.stream_count):
         registers[sweep.streams[i].register].next_row = sweep.streams[i].next_row

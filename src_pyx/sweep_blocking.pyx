@@ -90,8 +90,8 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
             unit = 16 // min(elements & -elements, 16)  # for whole vectors
             if least[index] > 1:
                 block = room
-            elif 2 * unit <= 3 * block:
-                block = min((block + unit // 2) // unit * unit, size)
+            elif 2 * ceiling(block, unit) * unit <= 3 * block:
+                block = min(ceiling(block, unit) * unit, size)
         room = (room + block // 2) // block if block == size <= room else 1
         if index == 0 and transposed < 0 and broadcasts_along_rows(sweep) and (
             block * element >= LONG_ROW_BYTES
