@@ -168,7 +168,8 @@ class Tensor(Traced):
 
     @classmethod
     def constant(cls, array: NDArray[Any]) -> Traced:
-        array = np.array(array, promote(array.dtype))  # a tensor cannot have every layout
+        # A tensor cannot have every layout, nor a dtype under every alias.
+        array = array.astype(promote(array.dtype).name)
         return cls(_as_tensor(array), array.shape, array.dtype)
 
     @staticmethod

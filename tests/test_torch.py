@@ -141,7 +141,8 @@ def test_results_and_gradients_keep_the_dtype(dtype):
 def test_constants_of_any_kind():
     y = torch.ones(2, 2, dtype=torch.float64, requires_grad=True)
     reversed_array = np.broadcast_to(np.array([4, 2], ">f4")[::-1], (3, 2))
-    for x in (reversed_array, reversed_array.tolist(), torch.tensor([[2, 4]] * 3)):
+    aliased = reversed_array.astype(np.ulonglong)
+    for x in (reversed_array, reversed_array.tolist(), torch.tensor([[2, 4]] * 3), aliased):
         [gradient] = torch.autograd.grad(adapter.matmul(x, y).sum(), y)
         assert gradient.tolist() == [[6, 6], [12, 12]]
     assert adapter.fused_elemwise_activation(1.0, 2.0, ("relu", "add")) == torch.tensor(3.0)
