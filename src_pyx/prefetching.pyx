@@ -2,7 +2,7 @@
 
 from .contraction cimport A, C, K, K2, N, ceiling
 from .conversion cimport element_bytes
-from .kernel_set cimport TILE
+from .kernel_set cimport DOT, TILE
 from .tuning cimport (
     CACHE_LINE, CACHED_BYTES, MOST_PREFETCHED_LINES, PANEL_BYTES, TERMS_TO_PREFETCH,
 )
@@ -55,12 +55,23 @@ cdef bint stays_put(const Contraction* contraction, const Route* route, int oper
     return True
 
 
+cdef bint reads_masked(const Contraction* contraction, const Route* route) noexcept nogil:
+    """Whether many loads from a are partial vectors, which the hardware does not follow."""
+    cdef Py_ssize_t run = route.extents[K] * element_bytes(contraction.format)
+    cdef Py_ssize_t tail = run % route.kernels.vector_bytes
+    return (
+        route.kernel == DOT and not route.packs[A] and run < 4 * CACHE_LINE
+        and (tail > 16 or tail == 12)
+    )
+
+
 cdef void plan_prefetch(
     Tiling* tiling, const Contraction* contraction, const Route* route, double footprint
 ) noexcept nogil:
     """Short sums can afford it only against main memory. Long ones hide the time of L3 too."""
     cdef Py_ssize_t depth = route.extents[K] * route.extents[K2], tiles = 1, longest = 0
-    cdef bint is_far = footprint > CACHED_BYTES
+    # If masked loads miss a cache that others share, they take several times as long.
+    cdef bint is_far = footprint > CACHED_BYTES // (3 if reads_masked(contraction, route) else 1)
     cdef bint is_deep = route.kernel == TILE and depth >= TERMS_TO_PREFETCH
     if not (is_far or is_deep and footprint > 4 * PANEL_BYTES):
         return
