@@ -90,3 +90,11 @@ def test_windows_that_overlap_by_part_of_a_block(instruction_set):
         x = np.lib.stride_tricks.sliding_window_view(signal, 5000)[::hop][:40]
         y = np.asfortranarray(x[::-1])
         assert_array_equal(pb.elementwise(x, y, "add"), x + y)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.complex128])
+@pytest.mark.parametrize("length", [3, 66, 189, 1001, 5003])
+def test_one_formula_with_a_repeated_row(instruction_set, threads, dtype, length):
+    x = small_integers((400_000 // length + 1, length), dtype)
+    for y in (x[0], x[1, ::-1], x[2].real.astype(np.int8)):
+        assert_array_equal(pb.elementwise(x, y, "subtract"), x - y)
