@@ -1,8 +1,8 @@
 """Cuts a contraction into blocks that suit the caches, the threads and an accurate sum."""
 
 from .contraction cimport (
-    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Axis, Side, ceiling, distance, operand_count,
-    spans,
+    A, B, BATCH, C, DIMENSIONS, K, K2, M, N, WIDE, Axis, Side, ceiling, distance, even_piece,
+    operand_count, spans,
 )
 from .conversion cimport element_bytes, is_whole
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_GATHERED, TILE
@@ -46,7 +46,7 @@ cdef Py_ssize_t cut(
         index = route.chains[dimension][link]
         block = size = contraction.axes[index].size
         if size * extent > most:
-            block = ceiling(size, ceiling(size, max(most // extent, 1)))
+            block = even_piece(size, max(most // extent, 1))
             if link == 0:
                 tile = unit or tile_extent(route, contraction, dimension)
                 block = min(size, ceiling(block, tile) * tile)

@@ -101,6 +101,11 @@ cdef inline Py_ssize_t ceiling(Py_ssize_t size, Py_ssize_t piece) noexcept nogil
     return 1 if size <= piece else (size - 1) // piece + 1
 
 
+cdef inline Py_ssize_t even_piece(Py_ssize_t size, Py_ssize_t most) noexcept nogil:
+    """The shortest piece that needs no more of them than pieces of `most` would."""
+    return ceiling(size, ceiling(size, most)) if size > most else size
+
+
 cdef inline Py_ssize_t magnitude(Py_ssize_t stride) noexcept nogil:
     return -stride if stride < 0 else stride
 

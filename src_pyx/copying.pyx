@@ -1,6 +1,6 @@
 """Copies a block between an array and a scratch buffer, transposing or converting on the way."""
 
-from .contraction cimport ceiling, magnitude
+from .contraction cimport ceiling, even_piece, magnitude
 from .conversion cimport Format, convert_elements, element_bytes, same_format
 from .isa cimport kernels_for
 from .kernel_set cimport LONGEST_PIECE, KernelSet, Rows, Run
@@ -36,10 +36,6 @@ cdef double conversion_cycles(const Box* box, BoxAxis run) noexcept nogil:
         and box.source_format.parts == box.target_format.parts
     )
     return box.target_format.parts * (0.2 if vectorised else 1.5) + 15.0 / run.size
-
-
-cdef inline Py_ssize_t even_piece(Py_ssize_t size, Py_ssize_t most) noexcept nogil:
-    return size if size <= most else ceiling(size, ceiling(size, most))
 
 
 cdef inline void start_chain(Chain* chain, Method* method, const Box* box, int axis) noexcept nogil:

@@ -3,8 +3,8 @@
 from .blas_guard cimport BLAS_VECTOR_BYTES
 from .blocking cimport blocks_between_flushes, count_blocks, has_large_items, tile_extent
 from .contraction cimport (
-    A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, magnitude, operand_count, side_of,
-    spans,
+    A, B, BATCH, C, K, K2, M, N, WIDE, Side, ceiling, distance, even_piece, magnitude,
+    operand_count, side_of, spans,
 )
 from .conversion cimport Format, element_bytes
 from .copying cimport Box, copy_cycles
@@ -95,7 +95,7 @@ cdef void choose_tile(Route* route, const Contraction* contraction) noexcept nog
     for columns in range(1, MOST_COLUMNS + 1):
         if most_rows[columns] == 0:
             break
-        route.rows, route.columns = ceiling(m, ceiling(m, most_rows[columns])), columns
+        route.rows, route.columns = even_piece(m, most_rows[columns]), columns
         cycles = item_cycles(route, contraction, extents, UNALIGNED_LOAD)
         if route.widens and route.kernel == TILE and m <= 3:
             cycles *= 1 + 1.0 / columns  # so few rows wait for memory, in whole lines

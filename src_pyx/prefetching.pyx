@@ -4,7 +4,8 @@ from .contraction cimport A, C, K, K2, N, ceiling
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, TILE
 from .tuning cimport (
-    CACHE_LINE, CACHED_BYTES, MOST_PREFETCHED_LINES, PANEL_BYTES, TERMS_TO_PREFETCH,
+    CACHE_LINE, CACHED_BYTES, CACHED_MASKED_BYTES, MOST_PREFETCHED_LINES, PANEL_BYTES,
+    TERMS_TO_PREFETCH,
 )
 
 
@@ -70,8 +71,9 @@ cdef void plan_prefetch(
 ) noexcept nogil:
     """Short sums can afford it only against main memory. Long ones hide the time of L3 too."""
     cdef Py_ssize_t depth = route.extents[K] * route.extents[K2], tiles = 1, longest = 0
-    # If masked loads miss a cache that others share, they take several times as long.
-    cdef bint is_far = footprint > CACHED_BYTES // (3 if reads_masked(contraction, route) else 1)
+    cdef bint is_far = footprint > (
+        CACHED_MASKED_BYTES if reads_masked(contraction, route) else CACHED_BYTES
+    )
     cdef bint is_deep = route.kernel == TILE and depth >= TERMS_TO_PREFETCH
     if not (is_far or is_deep and footprint > 4 * PANEL_BYTES):
         return

@@ -1,6 +1,6 @@
 """Orders the axes of a map_reduce step, and cuts them into blocks that stay in cache."""
 
-from .contraction cimport MOST_ARRAYS, MOST_AXES, Axis, Operand, ceiling, distance
+from .contraction cimport MOST_ARRAYS, MOST_AXES, Axis, Operand, ceiling, distance, even_piece
 from .conversion cimport element_bytes
 from .tuning cimport (
     CACHE_LINE, LEAST_ROW_BYTES, LONG_ROW_BYTES, LONGEST_SWEPT_BYTES, PANEL_BYTES, STACK_BYTES,
@@ -84,9 +84,9 @@ cdef Py_ssize_t choose_blocks(Sweep* sweep) noexcept nogil:
         room = max(room // least[index], 1)
     for index in range(sweep.rank):
         room *= least[index]
-        block = size = sweep.axes[index].size
+        size = sweep.axes[index].size
+        block = even_piece(size, room)
         if size > room:
-            block = ceiling(size, ceiling(size, room))
             unit = 16 // min(elements & -elements, 16)  # for whole vectors
             if least[index] > 1:
                 block = room

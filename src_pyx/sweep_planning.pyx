@@ -279,18 +279,12 @@ cdef bint is_worth_prefetching(const Sweep* sweep, int stream, bint is_busy) noe
     )
 
 
-cdef inline Py_ssize_t block_stride(const Sweep* sweep, int stream) noexcept nogil:
-    cdef int index = sweep.loops[0]
-    return sweep.axes[index].strides[stream] * sweep.blocks[index]
-
-
 cdef int next_prefetched(Sweep* sweep, int* waiting, bint is_busy) noexcept nogil:
     """The first stream from `waiting` on that is worth it, or -1. No stream is offered twice."""
     cdef int stream
     for stream in range(waiting[0], sweep.stream_count):
         waiting[0] += 1
         if is_worth_prefetching(sweep, stream, is_busy):
-            sweep.streams[stream].next_block = block_stride(sweep, stream)
             return stream
     return -1
 
@@ -315,7 +309,7 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
     cdef double elements = 1
     cdef Py_ssize_t lines
     cdef bint streams = False
-    cdef int i
+    cdef int i, index
     sweep.kernels = kernels_for(sweep.format, 1024)
     cdef double cycles = add_instructions(sweep, nodes, registers)
     for i in range(sweep.stream_count):
@@ -342,8 +336,11 @@ cdef int plan_sweep(Sweep* sweep, tuple nodes, list registers) except -1:
         choose_accesses(sweep)
     order_loops(sweep, elements)
     sweep.is_direct = is_direct(sweep)
-    for i in range(sweep.stream_count if sweep.is_direct else 0):
-        sweep.streams[i].next_row = block_stride(sweep, i)
+    for i in range(sweep.stream_count if sweep.loop_count else 0):
+        index = sweep.loops[0]
+        sweep.streams[i].next_block = sweep.axes[index].strides[i] * sweep.blocks[index]
+        if sweep.is_direct:
+            sweep.streams[i].next_row = sweep.streams[i].next_block
     spread_prefetches(sweep)
     for i in range(sweep.stream_count):
         cycles += CHEAP_FORMULA_CYCLES * (sweep.streams[i].access != IN_PLACE)

@@ -4,6 +4,7 @@ cdef enum:
     # Blocks
     CACHE_LINE = 64
     CACHED_BYTES = 24 * 1024 * 1024  # a larger call prefetches, and writes past the caches
+    CACHED_MASKED_BYTES = 8 * 1024 * 1024  # masked loads that miss take several times as long
     LEAST_STREAMED_BYTES = 2048   # in a block, times its results: the lines at its ends are read
     MOST_PREFETCHED_LINES = 16    # of each operand, before one tile
     TERMS_TO_PREFETCH = 48        # from which a tile can afford to prefetch from L3
