@@ -102,7 +102,8 @@ cdef void choose_tile(Route* route, const Contraction* contraction) noexcept nog
         if columns * route.kernels.vector_bytes % CACHE_LINE and (
             route.kernel == TILE and tile_extent(route, contraction, N) < extents[N]
         ):
-            cycles *= 1.04  # neighbouring tiles share lines of b and c
+            # Neighbouring tiles share lines of b and c, which a long sum must fetch again.
+            cycles *= 1.04 if extents[K] * extents[K2] < TERMS_TO_PREFETCH else 1.12
         if columns == 1 or cycles < best:
             best, best_rows, best_columns = cycles, route.rows, columns
         if tile_extent(route, contraction, N) >= extents[N]:

@@ -8,7 +8,7 @@ from .contraction cimport (
 from .conversion cimport element_bytes, same_format
 from .copying cimport append_axis
 from .kernel_set cimport DOT, GEMM, GEMV, LANES, TILE, Kernel
-from .tuning cimport CACHE_LINE, LEAST_PANELS_BYTES
+from .tuning cimport CACHE_LINE, ENOUGH_REPEATS, LEAST_PANELS_BYTES
 
 
 cdef inline Dimension contiguous_dimension(Kernel kernel, Side side) noexcept nogil:
@@ -71,7 +71,8 @@ cdef void start_chain(
 
 cdef void form_chains(Route* route, const Contraction* contraction) noexcept nogil:
     """Give each dimension the chain that starts at the innermost axis able to serve it."""
-    cdef int dimension, index, longest = -1
+    cdef int dimension, index, chosen = 0
+    cdef Py_ssize_t repeats = 0
     cdef Dimension role
     for index in range(contraction.rank):
         route.dimensions[index] = OUTSIDE
@@ -101,11 +102,11 @@ cdef void form_chains(Route* route, const Contraction* contraction) noexcept nog
             if (
                 route.dimensions[index] == OUTSIDE
                 and contraction.axes[index].role != K
-                and (longest < 0 or contraction.axes[index].size > contraction.axes[longest].size)
+                and repeats < min(contraction.axes[index].size, ENOUGH_REPEATS)
             ):
-                longest = index
-        if longest >= 0:
-            start_chain(route, contraction, BATCH, longest)
+                chosen, repeats = index, contraction.axes[index].size
+        if repeats:
+            start_chain(route, contraction, BATCH, chosen)
 
 
 cdef inline Py_ssize_t least_padded(Kernel kernel, Side side, Dimension inner) noexcept nogil:

@@ -12,7 +12,7 @@ from .contraction cimport (
 from .conversion cimport Format, element_bytes, format_of, is_whole, native
 from .kernel_set cimport FROM_FLOATS, WRAPS
 from .sweep cimport Stream
-from .tuning cimport TERMS_TO_SPLIT, USES_TO_SPLIT
+from .tuning cimport SUM_BYTES_TO_SPLIT, USES_TO_SPLIT
 
 cdef double MOST_POINTS = 2.0 ** 58  # so that no count of bytes or blocks overflows
 
@@ -158,7 +158,7 @@ cdef bint parts_fold_cheaply(const Space* space, int operand, int element) noexc
             packs_c |= space.axes[index].strides[0] == element
         if not space.sides[index] & 1 << C:
             terms *= space.axes[index].size
-    if packs_c and terms < TERMS_TO_SPLIT and uses >= USES_TO_SPLIT:
+    if packs_c and terms * element < SUM_BYTES_TO_SPLIT and uses >= USES_TO_SPLIT:
         return False
     return runs_along_own or uses >= USES_TO_SPLIT
 

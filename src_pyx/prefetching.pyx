@@ -1,11 +1,11 @@
 """Decides which memory the tiles of a block ask for, so that it arrives while they compute."""
 
-from .contraction cimport A, C, K, K2, N, ceiling
+from .contraction cimport A, C, K, K2, M, N, Side, ceiling
 from .conversion cimport element_bytes
 from .kernel_set cimport DOT, TILE
 from .tuning cimport (
-    CACHE_LINE, CACHED_BYTES, CACHED_MASKED_BYTES, MOST_PREFETCHED_LINES, PANEL_BYTES,
-    TERMS_TO_PREFETCH,
+    CACHE_LINE, CACHED_BYTES, CACHED_MASKED_BYTES, FAR_ROW_BYTES, MOST_PREFETCHED_LINES,
+    PANEL_BYTES, TERMS_TO_PREFETCH,
 )
 
 
@@ -66,6 +66,16 @@ cdef bint reads_masked(const Contraction* contraction, const Route* route) noexc
     )
 
 
+cdef bint interleaves_rows(const Tiling* tiling, const Route* route, Side side) noexcept nogil:
+    """Whether a tile reads rows of one page side by side, in which the hardware sees no run."""
+    cdef Py_ssize_t along = tiling.call.a_k if side == A else tiling.call.b_k
+    cdef Py_ssize_t apart = tiling.call.a_row if side == A else tiling.call.b_column
+    return (
+        side != C and route.extents[M if side == A else N] > 1
+        and along == tiling.element_bytes < apart < FAR_ROW_BYTES
+    )
+
+
 cdef void plan_prefetch(
     Tiling* tiling, const Contraction* contraction, const Route* route, double footprint
 ) noexcept nogil:
@@ -98,7 +108,9 @@ cdef void plan_prefetch(
         )
     cdef Py_ssize_t most = CACHE_LINE * max(MOST_PREFETCHED_LINES, is_deep * depth // 2)
     for side in range(3):
-        if shares[side].size > most + most // 4:
+        if shares[side].size > most + most // 4 and not (
+            is_far and interleaves_rows(tiling, route, side)
+        ):
             shares[side] = Share(0, 0)
         longest = max(longest, shares[side].size)
     if longest == 0:

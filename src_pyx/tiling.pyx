@@ -90,6 +90,13 @@ cdef inline void run_tiles(
     ](call, a, b, c, count)
 
 
+cdef inline Py_ssize_t next_size(const TileLoop* loop, Py_ssize_t left) noexcept nogil:
+    """The last two tiles share their rows, if one would have too few sums to keep busy."""
+    if loop.dimension == M and loop.tile < left and 3 * left <= 4 * loop.tile:
+        return left - left // 2
+    return min(loop.tile, left)
+
+
 cdef void multiply_with_tiles(
     const Tiling* tiling, const Py_ssize_t* extents, double alpha, double beta,
     char** blocks, char** following, bint is_tiny,
@@ -125,14 +132,14 @@ cdef void multiply_with_tiles(
         sizes[2] = min(outer.tile, extents[outer.dimension] - i)
         j = 0
         while j < extents[middle.dimension]:
-            sizes[1] = min(middle.tile, extents[middle.dimension] - j)
+            sizes[1] = next_size(middle, extents[middle.dimension] - j)
             in_a = i * outer.a + j * middle.a
             in_b = i * outer.b + j * middle.b
             in_c = i * outer.c + j * middle.c
             if tiling.leads_a and call.ahead != NULL:
                 ahead.starts[A] = following[tiling.operands[A]]
-                if j + middle.tile < extents[middle.dimension]:
-                    ahead.starts[A] = a + in_a + middle.tile * middle.a
+                if j + sizes[1] < extents[middle.dimension]:
+                    ahead.starts[A] = a + in_a + sizes[1] * middle.a
                 ahead.starts[A] -= ahead.tiles * ahead.nexts[A]
             if count:
                 sizes[0] = inner.tile
@@ -143,5 +150,5 @@ cdef void multiply_with_tiles(
                     tiling, kernels, &call, sizes, a + in_a + covered * inner.a,
                     b + in_b + covered * inner.b, c + in_c + covered * inner.c, 1,
                 )
-            j += middle.tile
+            j += sizes[1]
         i += outer.tile

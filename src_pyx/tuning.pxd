@@ -16,6 +16,7 @@ cdef enum:
     PANEL_BYTES = 128 * 1024      # a block of b for the vector kernels: stays in L2
     LANES_BYTES = 128 * 1024      # the three blocks of the kernel that runs along the batch
     LARGE_ITEM = 1500             # M * N * K from which a stack is walked matrix by matrix
+    ENOUGH_REPEATS = 4            # of a kernel along an axis, for it to beat a longer outer one
     MOST_STRIDED_TILES = 7        # along a side of a matrix, if tiles walk along the stack
     FAR_ROW_BYTES = 2048          # the hardware does not follow many rows this far apart
     SHORT_ROW_BYTES = 512         # and if they are this short, it has no time to
@@ -81,6 +82,6 @@ cdef enum:
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
     SCANNED_PRODUCTS = 500000     # from which integers are scanned for a bound
     USES_TO_SPLIT = 24            # of each complex number, to repay packing its parts apart
-    TERMS_TO_SPLIT = 4            # in a sum, to repay packing the result too
+    SUM_BYTES_TO_SPLIT = 192      # of the complex terms of a sum, to repay packing the result too
     SCANNED_REUSE = 24
     SMALL_PRODUCT = 8192          # M * N * K below which alignment never repays packing
