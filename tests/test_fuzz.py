@@ -10,9 +10,9 @@ from fuzz.running import ROUTES, run
 from phiblas._native.threads import has_openmp
 
 
-@pytest.mark.parametrize("start", range(0, 8000, 2000))
-def test_drawn_calls_match_the_reference(start):
-    assert run(range(start, start + 2000))[1] == []
+@pytest.mark.parametrize("start", range(0, 8000, 100))
+def test_drawn_calls_match_the_reference(backend, start):
+    assert run(range(start, start + 100))[1] == []
 
 
 @pytest.mark.stress

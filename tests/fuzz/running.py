@@ -6,6 +6,7 @@ import numpy as np
 from ml_dtypes import finfo
 
 import phiblas as pb
+from phiblas._cupy import routing as gpu_routing
 from phiblas._native import isa, plan_cache, routing
 
 from . import pointwise, products
@@ -62,6 +63,7 @@ def run_trial(seed):
     if draw.chance(0.5):
         packs = draw.choice([None, None, "".join(draw.sample("abc", draw.randrange(4)))])
         routing.prefer(draw.choice(routing.KERNEL_NAMES), packs, draw.choice([None, False, True]))
+    gpu_routing.prefer([None, None, *gpu_routing.KERNEL_NAMES][seed % 5])
     plan_cache.clear()
     trial = draw.choice(KINDS)(draw)
     plan = str(pb.explain(trial.function, *trial.arguments, **trial.options))
@@ -91,6 +93,7 @@ def run(seeds):
     finally:
         isa.select(before)
         routing.prefer()
+        gpu_routing.prefer()
         plan_cache.clear()
         pb.set_num_threads(None)
     return counts, failures
