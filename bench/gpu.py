@@ -1,5 +1,6 @@
 """Times phiblas beside CuPy and PyTorch on a GPU, and beside a copy of as many bytes."""
 
+from contextlib import suppress
 from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
@@ -64,6 +65,18 @@ FAMILIES = {
         "f32 16384x16384 16384",
         "f32 4096x4096 4096x4096 d1",
     ],
+    "chains and einsum": [
+        "f64 6x6 1000000x6x6 6x6 chain",
+        "f32 2000000x4x4 times=4 chain",
+        "f64 6x6 500000x6x6 6x6 chain d1",
+        "f32 8000x64 64x8000 8000x64 64x8000 chain",
+        "c128 4000000x2x2 along",
+        "f32 1000x4000x3x3 along scan",
+        "f64 200000x8x3x8 200000x8x3x8 spec=eqia,eqib->eab",
+        "f64 8x8 100000x8x8x8 spec=aj,eijk->eiak",
+        "f32 64x64x64x64 64x64x64x64 spec=aebf,dfce->abcd",
+        "f64 1000000x4x6 1000000x6x6 1000000x4x6 spec=bij,bjk,blk->bil",
+    ],
     "others": [
         "f32 200000x16x16 200000x16x16",
         "f32 50000x32x32 50000x32x32",
@@ -95,7 +108,7 @@ def seconds(call: Call) -> float:
 
 def agree(found: Any, wanted: Any) -> bool:
     """Our results and a peer's, in the mean."""
-    found, wanted = (r if isinstance(r, tuple) else [r] for r in (found, wanted))
+    found, wanted = (r if isinstance(r, tuple | list) else [r] for r in (found, wanted))
     for ours, theirs in zip([r for r in found if r is not None], wanted, strict=True):
         tolerance = 2e-2 if ours.dtype.itemsize == 2 else 1e-4
         ours, theirs = (a if torch.is_tensor(a) else as_tensor(a) for a in (ours, theirs))
@@ -110,15 +123,14 @@ def agree(found: Any, wanted: Any) -> bool:
 def peer_calls(case: Case, arguments: list[Any]) -> dict[str, list[Call]]:
     """Those that run and agree with phiblas. CuPy has no activations."""
     [ours] = phiblas_calls(case, arguments)
-    peers: dict[str, list[Call]] = {"phiblas": [ours]}
-    for name, calls_for in (("cupy", numpy_calls), ("torch", torch_calls)):
-        try:
-            calls = (
-                [] if name == "cupy" and (case.fused or case.dense) else calls_for(case, arguments)
-            )
-            peers[name] = [call for call in calls if agree(ours(), call())]
-        except (NotImplementedError, RuntimeError, TypeError):
-            peers[name] = []
+    found, unsupported = ours(), suppress(NotImplementedError, RuntimeError, TypeError)
+    peers: dict[str, list[Call]] = {"phiblas": [ours], "cupy": [], "torch": []}
+    calls = [] if case.fused or case.dense else [("cupy", c) for c in numpy_calls(case, arguments)]
+    with unsupported:
+        calls += [("torch", call) for call in torch_calls(case, arguments)]
+    for name, call in calls:
+        with unsupported:
+            peers[name] += [call] * agree(found, call())
     return peers
 
 

@@ -10,7 +10,9 @@ cimport cython
 from .contraction cimport ceiling
 from .sequence cimport Sequence
 from .threads cimport get_num_threads
-from .tuning cimport LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, SHARED_WEIGHT, TEMPORARY_BYTES
+from .tuning cimport (
+    LEAST_SLICED_ROWS, LONGEST_TEMPORARY_BYTES, SHARED_WEIGHT, TEMPORARY_BYTES, WANTED_WEIGHT,
+)
 
 
 cdef dict choose_blocks(dict sizes, Py_ssize_t room, Py_ssize_t threads):
@@ -87,7 +89,8 @@ cdef class Cutter:
         shared, last = self.bytes_without(steps, next(iter(sizes))), next(reversed(sizes))
         item = self.program.dtype.itemsize * prod(largest.shape) // prod(sizes.values())
         rows = LEAST_SLICED_ROWS * sizes[last] * item if len(sizes) > 1 else 0
-        room = max(TEMPORARY_BYTES, SHARED_WEIGHT * shared, min(rows, LONGEST_TEMPORARY_BYTES))
+        wanted = min(max(rows, WANTED_WEIGHT * shared), LONGEST_TEMPORARY_BYTES)
+        room = max(TEMPORARY_BYTES, SHARED_WEIGHT * shared, wanted)
         if not (is_housed or self.program.holds_intermediates):
             room = min(room, LONGEST_TEMPORARY_BYTES)
         if self.bytes_of(largest) <= room:

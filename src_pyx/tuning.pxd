@@ -32,6 +32,7 @@ cdef enum:
     SHARED_TOTALS_ELEMENTS = 262144  # the largest sum of which each thread keeps a copy
     TEMPORARY_BYTES = 96 * 1024   # a slice that one step passes to the next: stays in L2
     SHARED_WEIGHT = 2             # its least size, against what each slice reads again
+    WANTED_WEIGHT = 8             # if it is then no longer than LONGEST_TEMPORARY_BYTES
     LEAST_SLICED_ROWS = 48
     LONGEST_TEMPORARY_BYTES = 2 * 1024 * 1024
     LONGEST_TOTALS_BYTES = 2 * 1024 * 1024  # of a sum over slices that each thread keeps
