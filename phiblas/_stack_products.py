@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from math import log
+from math import log, prod
+
+import numpy as np
 
 from ._dtypes import check_dtype, product_dtypes
 from ._graph import Graph
 from ._native.conjugate import Conjugate
 from ._native.dispatch import adopt
+from ._native.threads import get_num_threads
 from ._program import Array, Call, Contract, DType, Program, Step, View, Window
 from ._results import Labelling, Results
 
 _ROW, _INNER, _COLUMN, _ALONG = -1, -2, -3, -4  # batch axes count up from 0
 _BRANCHES = 4  # factors that one level of the tree joins, while they are in cache
 _FEW = 12  # factors that are simply taken in turn
+_FEW_IF_BUSY = 200  # in a scan whose every step keeps the threads busy
+_BUSY_STEP = 2**18  # multiply-adds times the bytes of a number, for each thread past the first
+_CACHED_BYTES, _UNSLICED_BYTES = 1024 * 1024, 192 * 1024  # of the factors of a scan
 _GROUP_BYTES, _LEAST_GROUP, _LEAST_GROUPS = 256 * 1024, 16, 8
 LEAST_GROUPED = _LEAST_GROUP * _LEAST_GROUPS  # factors
 _REST, _ONE = 1, 2  # slots
@@ -51,6 +57,7 @@ class _Builder:
             )
         self.reverse = reverse
         self.dtype, self.working = product_dtypes([stack.dtype] * 3)
+        self.is_on_cpu = isinstance(stack, np.ndarray)
         self.steps: list[Step] = []
         self.windows: list[Window] = []
         self.first_slot = len(call.operands) + 1
@@ -111,14 +118,22 @@ class _Builder:
         last = [self.reduce(self.run(_REST, rest, _ALONG, conjugated))] if rest else []
         self.reduce(self.run(products, groups, _ALONG), self.run(slot, 1, _ALONG), last)
 
+    def scans_in_turn(self, length: int) -> bool:
+        """A tree has fewer steps, but makes twice the products."""
+        step = prod(self.shape[self.axis + 1 :]) * self.shape[-1] * self.working.itemsize
+        is_busy = self.is_on_cpu and step >= _BUSY_STEP * max(get_num_threads() - 1, 1)
+        return length <= (_FEW_IF_BUSY if is_busy else _FEW)
+
     def scan(self, run: _Run, out: _Run) -> None:
         """The odd entries are the scan of the pairs' products; each even one is one factor more."""
-        # Products that would outgrow the cache wait in the even entries, and need no memory.
-        size = run.length * self.shape[-1] ** 2 * self.working.itemsize
-        is_long = run.length > _FEW and size > 4 * _GROUP_BYTES
+        # Many products wait in the even entries, and need no memory. If they had their own, the
+        # batch axes inside the stack's would be sliced into short runs.
+        inner, in_turn = self.shape[self.axis + 1 :], self.scans_in_turn(run.length)
+        most = _UNSLICED_BYTES if prod(inner[:-2]) > 1 else _CACHED_BYTES
+        is_long = not in_turn and run.length * prod(inner) * self.working.itemsize > most
         if not is_long:
             self.multiply([run[:1]], out[:1])
-        if run.length <= _FEW:
+        if in_turn:
             for i in range(1, run.length):
                 self.multiply([out[i - 1 : i], run[i : i + 1]], out[i : i + 1])
             return

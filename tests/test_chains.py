@@ -264,6 +264,9 @@ def test_products_along_a_stack(length, side, dtype, data):
         ((2001, 41, 2, 2), 1),
         ((7, 9001, 3, 3), 0),
         ((50, 90, 90), 0),
+        ((411, 33, 33), 0),
+        ((301, 190, 2, 2), 0),
+        ((3, 61, 2500, 2, 2), 1),
     ],
 )
 def test_stacks_in_many_slices(threads, shape, axis, reverse):
