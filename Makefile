@@ -62,10 +62,10 @@ build-from-wheel: wheel
 	cp -R build/wheel/phiblas.libs .
 	touch $(VENV)/built
 
-# In a new environment outside the checkout, with the oldest versions that the metadata allows.
+# In a new environment outside the checkout.
 test-wheel: wheel
 	place=$$(mktemp -d) && trap 'rm -rf "$$place"' EXIT && $(PYTHON) -m venv $$place && \
-	$(BIN)/pip --python $$place/bin/python install --quiet --group oldest dist/*.whl && \
+	$(BIN)/pip --python $$place/bin/python install --quiet --group wheel-test dist/*.whl && \
 	cp -R examples tests pyproject.toml $$place && cd $$place && \
 	bin/python examples/kalman.py && bin/python -m pytest -q tests/test_edge_cases.py $(ARGS)
 
@@ -91,7 +91,6 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 
 $(VENV)/built: $(SOURCES) | $(BIN)/python
 	@echo "Compiling phiblas, which takes about five minutes."

@@ -98,7 +98,8 @@ def written(name: str, text: str) -> Path:
 
 
 def native_module(name: str, compile_flags: list[str], link_flags: list[str]) -> Extension:
-    flags = ["-O3", "-g0", *compile_flags, *SANITIZE]
+    # Python's own flags would spend a register on a frame pointer.
+    flags = ["-O3", "-g0", "-fomit-frame-pointer", *compile_flags, *SANITIZE]
     return Extension(
         f"phiblas._native.{name}",
         [str(PACKAGE / f"{name}.pyx")],
@@ -133,7 +134,7 @@ def kernel_module(template: Path, isa: InstructionSet, real: WorkingType) -> Ext
     written(f"{name}.pyx", source)
     flags = [
         "-ffp-contract=fast",
-        "-fno-wrapv",
+        "-fstrict-overflow",
         "-fno-math-errno",
         "-fno-trapping-math",
         *UNROLL,

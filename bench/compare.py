@@ -3,7 +3,6 @@
 import argparse
 import os
 import time
-from importlib import import_module
 from importlib.util import find_spec
 from math import inf
 from statistics import geometric_mean, median
@@ -13,6 +12,7 @@ from .suite.cases import FAMILIES, MIXED, TARGETS, TRAINING
 from .suite.networks import conjugates
 from .tables import microseconds, print_header, print_row
 from .worker import BLAS_SPIN_SECONDS, Library
+lazy from . import chart, chunked, gpu
 
 # Otherwise glibc trims its heap in some processes and not in others, which moves times tenfold.
 STEADY_HEAP = {
@@ -22,7 +22,7 @@ STEADY_HEAP = {
 }
 
 
-Ratios = dict[str, float]  # each peer's time over ours
+type Ratios = dict[str, float]  # each peer's time over ours
 
 
 def compare_case(libraries: dict[str, Library], case: str, rounds: int) -> Ratios:
@@ -116,7 +116,7 @@ def compare(libraries: dict[str, Library], options: argparse.Namespace) -> None:
         if cases := [case for case in cases if sweep.suits(case, options.adapter)]:
             families[family] = compare_family(libraries, family, cases, options.rounds)
     if options.chart:
-        import_module(".chart", __package__).draw(families, options.chart)
+        chart.draw(families, options.chart)
 
 
 def main() -> None:
@@ -129,8 +129,7 @@ def main() -> None:
         scaling.measure(options.case)
         return
     if options.gpu or options.dask:
-        module = import_module(".gpu" if options.gpu else ".chunked", __package__)
-        module.compare(options.case, options.rounds)
+        (gpu if options.gpu else chunked).compare(options.case, options.rounds)
         return
     if options.adapter:
         names = [f"phiblas.{options.adapter}", options.adapter]

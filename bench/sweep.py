@@ -18,7 +18,7 @@ SMOOTH = ["tanh", "sigmoid", "softplus", "silu", "gelu"]
 TENSORDOTS = "abc,cd->abd abc,bcd->ad abc,dbf->acdf abc,cad->bd ab,cd->abcd abcd,db->ac"
 
 # The dtype, the shapes, the other words, the largest array's elements, and the multiplications.
-Draft = tuple[str, list[Shape], list[str], int, int]
+type Draft = tuple[str, list[Shape], list[str], int, int]
 
 
 class Sweep(Drawer):

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+lazy import phiblas as pb
+
 from .suite.answers import expected
 from .suite.cases import MIXED, Case
 from .suite.libraries import LIBRARIES, Call
@@ -92,8 +94,6 @@ class Worker:
 
     def measure_on(self, threads: int) -> tuple[float, int, int]:
         """phiblas's seconds on at most this many threads, the threads used, and its scratch."""
-        import phiblas as pb
-
         [call] = self.calls
         pb.set_num_threads(threads)
         plan = pb.explain(call.func, *call.args, **call.keywords)

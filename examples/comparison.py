@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Job = Callable[[], NDArray[Any]]
+type Job = Callable[[], NDArray[Any]]
 
 
 def timed(job: Job, repeats: int = 1) -> tuple[NDArray[Any], float]:

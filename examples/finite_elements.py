@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import phiblas as pb
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 SIDE = 240  # elements along each edge of the unit square
 POISSON = 0.3

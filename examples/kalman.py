@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import phiblas as pb
 
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 TARGETS, STEPS, FIT_ITERATIONS = 20_000, 40, 60
 INTERVAL, TURN_RATE, DRAG = 0.5, 0.3, 0.04

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 import phiblas as pb
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 POINTS, CLASSES, WIDTHS = 12_000, 3, (2, 64, 64, 3)
 STEPS, RATE, MOMENTUM = 300, 0.1, 0.9

@@ -15,7 +15,7 @@ from torch import Tensor
 import phiblas.torch
 
 WIDTHS, POINTS, STEPS = (2, 32, 32, 1), 2000, 300
-Layer = Callable[[Tensor, Tensor, Tensor, str | None], Tensor]
+type Layer = Callable[[Tensor, Tensor, Tensor, str | None], Tensor]
 
 
 def torch_layer(x: Tensor, weights: Tensor, bias: Tensor, activation: str | None) -> Tensor:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import phiblas as pb
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 PAIRS, HIGH, LOW, SUBSTRATE = 30, 1.62, 1.46, 1.52  # the last three are refractive indices
 CENTRE = 600.0  # nm; there each layer is a quarter wave thick

@@ -1,6 +1,11 @@
 """Fast batched matrix products, chains and fused elementwise operations, with derivatives."""
 
-from . import _startup  # noqa: F401  (it must run before any compiled module loads)
+from ._startup import load_compiled_modules as _load_compiled_modules
+
+# Before the others load any. A bare import would never run under `-X lazy_imports=all`.
+_load_compiled_modules()
+
+# ruff: noqa: E402
 from ._activation import Activation
 from ._conjugates import adjoint, conj
 from ._inspection import explain, show_config

@@ -20,7 +20,7 @@ from ._native.conjugate import Conjugate
 from ._native.dispatch import Backend, Plan, register
 from ._program import Array, Call, DType, Program, Result, Shape
 
-_Axes = Sequence[int] | None
+type _Axes = Sequence[int] | None
 
 
 class Traced:
@@ -42,7 +42,7 @@ class Traced:
         raise NotImplementedError
 
     @classmethod
-    def constant(cls, array: NDArray[Any]) -> "Traced":
+    def constant(cls, array: NDArray[Any]) -> Traced:
         return cls(array, array.shape, array.dtype)
 
     @staticmethod

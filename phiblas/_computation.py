@@ -7,7 +7,7 @@ from ._native.dispatch import prepare
 from ._program import Program, Result, View, depending_on, inputs_of, replace_views, unused_label
 from ._pull_back import pull_back
 
-Flags = tuple[bool, ...]
+type Flags = tuple[bool, ...]
 
 
 class Computation:

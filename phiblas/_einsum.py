@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from string import ascii_letters
 
+lazy import opt_einsum
+
 from ._dtypes import check_dtype
 from ._network import Extents, Network, Pairs, network_gradient, network_program
 from ._program import Call, DType, Program, Shape
@@ -143,8 +145,6 @@ def _label(subscripts: str, shapes: list[Shape]) -> Network:
 def _order(operands: list[Extents], out: Extents) -> Pairs:
     if len(operands) < 3:
         return [(0, 1)] * (len(operands) - 1)
-    import opt_einsum  # only here, since it is slow to import
-
     sizes = {label: max(size, 1) for own in operands for label, size in own.items()}
     symbols = {label: opt_einsum.get_symbol(index) for index, label in enumerate(sizes)}
     path = opt_einsum.paths.auto(

@@ -12,8 +12,8 @@ from ._program import Call, Contract, DType, Program, Step, View, dtypes_of, ext
 from ._pull_back import pull_back
 from ._results import Labelling, Results, wrong_shape
 
-Extents = dict[int, int]  # the sizes of the axes that are not of length 1, by label
-Pairs = Sequence[tuple[int, int]]  # the operands count from 0, and each product comes next
+type Extents = dict[int, int]  # the sizes of the axes that are not of length 1, by label
+type Pairs = Sequence[tuple[int, int]]  # the operands count from 0, and each product comes next
 
 
 class Network(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Array = Any  # of any back end; operations read only its shape and dtype
-DType = np.dtype[Any]
-Shape = tuple[int, ...]
+type Array = Any  # of any back end; operations read only its shape and dtype
+type DType = np.dtype[Any]
+type Shape = tuple[int, ...]
 
 
 class Call(NamedTuple):
@@ -81,7 +81,7 @@ class MapReduce(NamedTuple):
     outputs: tuple[tuple[View, int], ...]  # each with its register
 
 
-Step = Contract | MapReduce
+type Step = Contract | MapReduce
 
 
 class Layout(NamedTuple):

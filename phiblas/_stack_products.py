@@ -33,7 +33,7 @@ class _Run:
     base: View
     places: range
 
-    def __getitem__(self, part: slice) -> "_Run":
+    def __getitem__(self, part: slice) -> _Run:
         return _Run(self.base, self.places[part])
 
     @property

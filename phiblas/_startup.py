@@ -31,6 +31,3 @@ def load_compiled_modules() -> None:
     if inherited:
         threads.note_fork()
     import_module("phiblas._native.cpu_backend")
-
-
-load_compiled_modules()

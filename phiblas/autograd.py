@@ -69,7 +69,9 @@ def _vjp(argnums: Sequence[int], _: Any, arguments: Any, __: Any) -> Callable[[A
 
     def pull(cotangents: Any) -> list[Any]:
         gradient = backward(computation, _flags(argnums, arguments), given, False)
-        fitted = map(_summed_to, _spread(computation, cotangents), computation.program.results)
+        fitted = map(
+            _summed_to, _spread(computation, cotangents), computation.program.results, strict=True
+        )
         gradients = Boxed.apply(gradient, alpha, *values, *fitted)
         return [gradients[place - _FIRST] for place in argnums]
 

@@ -12,12 +12,13 @@ tensor([3000., 3000., 3000.])
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
+lazy import ml_dtypes
 
 from ._adapter import Traced
 from ._computation import Computation, backward, batched, read_by_backward, tangents
@@ -27,14 +28,11 @@ from ._program import DType
 
 __all__ = ["einsum", "fused_elemwise_activation", "fused_matmul", "matmul", "multi_dot"]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "efdFD?bhilBHIL")}
 
 
 def _numpy_dtype(dtype: torch.dtype, name: str) -> DType:
     if dtype is torch.bfloat16:
-        import ml_dtypes
-
         return np.dtype(ml_dtypes.bfloat16)
     if dtype not in _DTYPES:
         raise TypeError(f"{name} has dtype {dtype}; expected bfloat16, or one that NumPy has")
@@ -46,7 +44,7 @@ def _is_traced() -> bool:
     return torch._C._is_tracing() or bool(tracer and tracer.get_proxy_mode())
 
 
-def _outside_graphs(function: _Function) -> _Function:
+def _outside_graphs[Function: Callable[..., Any]](function: Function) -> Function:
     """torch.compile would trace the NumPy calls within. Importing it here would take seconds."""
 
     @wraps(function)
@@ -55,7 +53,7 @@ def _outside_graphs(function: _Function) -> _Function:
         return chosen(*arguments, **options)
 
     call.__module__, call.__qualname__ = __name__, function.__name__  # where pickle looks for it
-    return cast(_Function, call)
+    return cast(Function, call)
 
 
 def _as_array(tensor: torch.Tensor) -> NDArray[Any]:

@@ -106,4 +106,4 @@ def test_the_bits_do_not_depend_on_which_thread_takes_a_slice(threads):
     ):
         first = call()
         for _ in range(10):
-            assert all(map(np.array_equal, call(), first))
+            assert all(map(np.array_equal, call(), first, strict=True))

@@ -38,7 +38,7 @@ def test_bytes_of_either_sign_in_any_layout(instruction_set, threads, codes):
     layouts = itertools.cycle(itertools.product(LAYOUTS, ["C", "Fortran"]))
     for (m, k, n), order in itertools.product(SHAPES, (1, -1)):
         x, y = any_bytes((m, k), codes[0], 1), any_bytes((k, n), codes[1], 2)
-        x, y = map(in_layout, (x, y), next(layouts)[::order])
+        x, y = map(in_layout, (x, y), next(layouts)[::order], strict=True)
         assert_array_equal(pb.matmul(x, y, out_dtype=np.int32), in_float64(x, y))
 
 

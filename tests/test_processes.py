@@ -194,6 +194,15 @@ def test_instruction_set_from_the_environment():
     assert "PHIBLAS_ISA is 'mmx'; expected one" in python(report, PHIBLAS_ISA="mmx").stderr
 
 
+def test_all_imports_may_be_lazy():
+    source = """
+        import phiblas as pb
+
+        print(pb.einsum("ij,jk,k", [[2]], [[3]], [7]), pb.elementwise([1.0], 2, "add"))
+    """
+    assert output_of(source, PYTHON_LAZY_IMPORTS="all") == "[42] [3.]"
+
+
 def test_the_unbuilt_source_folder_says_so(tmp_path):
     shutil.copytree(
         Path(pb.__file__).parent, tmp_path / "phiblas", ignore=shutil.ignore_patterns("*.so")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import mpmath as mp
 
-Function = Callable[[mp.mpf], mp.mpf]
+type Function = Callable[[mp.mpf], mp.mpf]
 POINTS, ROUNDS = 160, 25
 mp.mp.dps = 60
 

@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: python -m pip install build "cibuildwheel==4.4.0"
       - run: python -m build --sdist
       - run: python -m cibuildwheel --output-dir dist dist/*.tar.gz

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from ml_dtypes import bfloat16
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 DTYPES = {
     "f16": np.float16,
@@ -225,7 +225,7 @@ class Case:
     step: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Case":
+    def parse(cls, text: str) -> Case:
         dtype, *words = text.split()
         shapes = tuple(tuple(map(int, word.split("x"))) for word in words if word[0].isdigit())
         options: dict[str, Any] = {}

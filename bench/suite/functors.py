@@ -5,7 +5,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-Functors = dict[str, Callable[..., Any]]
+lazy import jax
+lazy import paddle
+lazy import torch
+
+type Functors = dict[str, Callable[..., Any]]
 PARAMETERS = {"scale": (1.5,), "clip": (-1.0, 1.0)}
 
 
@@ -44,8 +48,6 @@ def _numpy(prefix: str = "") -> Functors:
 
 
 def _torch() -> Functors:
-    import torch
-
     layers = torch.nn.functional
     return _from_modules(
         torch,
@@ -57,8 +59,6 @@ def _torch() -> Functors:
 
 
 def _paddle() -> Functors:
-    import paddle
-
     layers = paddle.nn.functional
     return _from_modules(
         paddle,
@@ -70,8 +70,6 @@ def _paddle() -> Functors:
 
 
 def _jax() -> Functors:
-    import jax
-
     return _from_modules(
         jax.numpy,
         jax.nn,

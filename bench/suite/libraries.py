@@ -6,6 +6,15 @@ from math import gcd, prod
 from typing import Any
 
 import numpy as np
+lazy import autograd
+lazy import autograd.numpy as anp
+lazy import jax
+lazy import paddle
+lazy import torch
+
+lazy import phiblas as pb
+lazy import phiblas.autograd as on_autograd
+lazy import phiblas.torch as on_torch
 
 from . import networks
 from .cases import Case
@@ -16,8 +25,6 @@ ALPHA = 0.375
 
 
 def _phiblas_options(case: Case) -> dict[str, Any]:
-    import phiblas as pb
-
     name = case.fused or case.dense
     unary = pb.Activation(name, *PARAMETERS[name]) if name in PARAMETERS else name
     if case.fused == "none":
@@ -29,8 +36,6 @@ def _phiblas_options(case: Case) -> dict[str, Any]:
 
 
 def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import phiblas as pb
-
     if case.is_network:
         return networks.phiblas_calls(case, arguments)
     options, arguments = _phiblas_options(case), list(arguments)
@@ -154,8 +159,6 @@ def numpy_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
 
 
 def _training_step(tensors: Sequence[Any], forward: Callable[..., Any]) -> Call:
-    import torch
-
     optimiser = torch.optim.SGD([tensor.requires_grad_() for tensor in tensors], 1e-9)
     target = torch.randn_like(forward(*tensors))
 
@@ -185,8 +188,6 @@ def _on_tape(
 
 
 def as_tensor(array: Any) -> Any:
-    import torch
-
     if array.dtype.name == "bfloat16":  # NumPy's DLPack lacks it
         return torch.from_dlpack(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_dlpack(array)
@@ -201,28 +202,19 @@ def _leaves(case: Case, arguments: Sequence[Any]) -> list[Any]:
 
 
 def adapter_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import phiblas.torch
-
-    forward = _adapted(case, phiblas.torch)
+    forward = _adapted(case, on_torch)
     return _on_tape(case, _leaves(case, arguments), forward, _torch_grad())
 
 
 def _torch_grad() -> Callable[..., Any]:
     """A derivative that is zero everywhere is not on the tape."""
-    import torch
-
     return partial(torch.autograd.grad, materialize_grads=True)
 
 
 def autograd_calls(case: Case, arguments: Sequence[Any], adapts: bool = False) -> list[Call]:
     """To the first order only."""
-    import autograd
-    import autograd.numpy as anp
-
-    import phiblas.autograd
-
     if adapts:
-        forwards = [_adapted(case, phiblas.autograd)]
+        forwards = [_adapted(case, on_autograd)]
     elif case.is_network:
         forwards = networks.forwards(case, anp)[:2]
     else:
@@ -242,8 +234,6 @@ def autograd_calls(case: Case, arguments: Sequence[Any], adapts: bool = False) -
 
 
 def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import torch
-
     tensors = _leaves(case, arguments)
     is_product = not (case.is_network or case.fused)
     if is_product and tensors[0].is_cpu and case.result_dtype.itemsize <= 2 and _is_long(case):
@@ -267,8 +257,6 @@ def torch_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
 
 
 def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import paddle
-
     tensors = [paddle.to_tensor(array, stop_gradient=not case.order) for array in arguments]
     if case.is_network:
         return _on_tape(case, tensors, networks.forwards(case, paddle)[0], paddle.grad)
@@ -278,8 +266,6 @@ def paddle_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
 
 def jax_calls(case: Case, bases: Sequence[Any]) -> list[Call]:
     """JAX has no views, so it gets their bases, and the layouts belong to the compiled function."""
-    import jax
-
     jax.config.update("jax_enable_x64", True)
     widest = max(np.dtype(dtype).itemsize for dtype in case.dtypes)
     summed = {1: np.int32, 2: np.int64}.get(widest) if case.result_dtype.kind in "iu" else None

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import opt_einsum
 
+lazy import phiblas as pb
+
 from .cases import Case
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 
 
 def phiblas_calls(case: Case, arguments: Sequence[Any]) -> list[Call]:
-    import phiblas as pb
-
     if case.along:
         return [partial(pb.matmul_accumulate if case.scan else pb.matmul_reduce, *arguments)]
     if case.tensordot:

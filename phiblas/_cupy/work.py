@@ -77,7 +77,7 @@ class Work(NamedTuple):
             return INT64
         return self.dtype if is_integer(self.dtype) else promote(self.dtype, FLOAT64)
 
-    def mirrored(self) -> "Work":
+    def mirrored(self) -> Work:
         """The same contraction with a and b exchanged, and so M and N."""
         order = [*(array ^ 1 for array in range(len(self.inputs))), len(self.inputs)]
         axes = [

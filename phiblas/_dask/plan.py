@@ -32,7 +32,7 @@ from .._program import (
 from .._report import Names, format_product
 from .blocks import BlockStep, Load, add_blocks
 
-Labels = tuple[int | None, ...]  # None for an axis of length 1
+type Labels = tuple[int | None, ...]  # None for an axis of length 1
 
 
 def _long(shape: Shape) -> list[int]:

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -7,7 +7,7 @@ from .._activation import Activation
 from .._derivatives import DoubleGradients, FusedGradients, Gradients
 from .products import _Outs
 
-_Functors: TypeAlias = Sequence[str | Activation]
+type _Functors = Sequence[str | Activation]
 
 def elementwise(
     x: ArrayLike,

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
-from typing import Any, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, SupportsComplex, SupportsFloat, SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._derivatives import DoubleGradients, Gradients, TripleGradients
 
-_Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex
-_Outs: TypeAlias = Sequence[NDArray[Any] | None] | None
+type _Scalar = complex | SupportsFloat | SupportsComplex
+type _Outs = Sequence[NDArray[Any] | None] | None
 
 def matmul(
     x: ArrayLike,

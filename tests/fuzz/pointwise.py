@@ -44,7 +44,7 @@ def elementwise(draw):
         combine = duals.BINARIES[binary]
         return combine(x, _activated(unary, y)) if is_inner else _activated(unary, combine(x, y))
 
-    dout, u, v = map(draw.array, [whole, *shapes], [dtype, *dtypes])
+    dout, u, v = map(draw.array, [whole, *shapes], [dtype, *dtypes], strict=True)
     wide_x, wide_y, wide_dout = map(widened, (x, y, dout))
     if order == 0:
         wanted = [_bounds(np.ones(whole), function(wide_x, wide_y), whole)]

@@ -72,7 +72,7 @@ def integer_product(draw):
     if draw.chance(0.025):  # square enough to be scanned
         m, n, k = (draw.randint(80, 110) for _ in range(3))
         shapes, flags = {"x": (m, k), "y": (k, n)}, dict.fromkeys(flags, False)
-    x, y = map(draw.array, (shapes["x"], shapes["y"]), draw.dtypes(INTEGERS))
+    x, y = map(draw.array, (shapes["x"], shapes["y"]), draw.dtypes(INTEGERS), strict=True)
     dtype = np.result_type(x, y)
     if dtype.kind != "b" and max(x.itemsize, y.itemsize) <= 2:
         dtype = np.dtype(np.int32 if x.itemsize == y.itemsize == 1 else np.int64)
