@@ -321,7 +321,7 @@ cdef bint share_among(Route* route, const Contraction* contraction, int threads)
     cdef double depth = <double>sums * route.extents[K] * route.extents[K2]
     cdef int longer
     # Sharing the sum saves reading an operand twice, or reading half of each row of a.
-    cdef bint repays = depth >= 4.0 * threads * max(m, n) or (
+    cdef bint repays = depth >= 4.0 * threads * max(m, n) and blocks < 4 * threads or (
         route.kernel == GEMV and not a_runs_along_k(route, contraction)
         and depth >= TERMS_IN_REGISTER
     )

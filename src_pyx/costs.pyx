@@ -11,8 +11,8 @@ from .copying cimport Box, copy_cycles
 from .kernel_set cimport DOT, GATHER, GEMM, GEMV, LANES, MOST_COLUMNS, TILE
 from .layout cimport describe_copy
 from .tuning cimport (
-    BLAS_CALL_CYCLES, BLOCK_CYCLES, CACHE_LINE, CACHED_BYTES, CALL_CYCLES, FAR_LINE_CYCLES,
-    GEMM_PERCENT_OF_PEAK, GEMV_ROW_CYCLES, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES,
+    BLAS_CALL_CYCLES, BLOCK_CYCLES, BLOCKS_IN_L2, CACHE_LINE, CACHED_BYTES, CALL_CYCLES,
+    FAR_LINE_CYCLES, GEMM_PERCENT_OF_PEAK, GEMV_ROW_CYCLES, L2_BYTES_PER_CYCLE, MOST_STRIDED_TILES,
     NARROW_TAIL_CYCLES, NEAR_LINE_CYCLES, PACKED_BYTES_PER_CYCLE, PANEL_BYTES, SCRATCH_CYCLES,
     STACK_BYTES, STREAMED_ROWS, TERMS_TO_PREFETCH, TILE_CYCLES,
 )
@@ -268,6 +268,7 @@ cdef double estimate_cycles(
 
     for operand in range(operand_count(contraction)):
         buffered += layouts[operand].buffer_bytes
+    cdef bint leaves_l2 = buffered > STACK_BYTES or whole_blocks > BLOCKS_IN_L2
     for operand in range(operand_count(contraction)):
         if layouts[operand].buffer_bytes:
             describe_copy(
@@ -278,7 +279,7 @@ cdef double estimate_cycles(
             if whole_blocks > 1 or buffered > STACK_BYTES:
                 # Unlike a kernel, a copy has nothing to do while it waits for memory.
                 copying += layouts[operand].buffer_bytes / (
-                    PACKED_BYTES_PER_CYCLE if buffered > STACK_BYTES else L2_BYTES_PER_CYCLE
+                    PACKED_BYTES_PER_CYCLE if leaves_l2 else L2_BYTES_PER_CYCLE
                 )
             cycles += copying * times_packed(route, contraction, side_of(operand), results, sums)
     cycles += SCRATCH_CYCLES * (buffered > 0)

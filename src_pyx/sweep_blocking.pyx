@@ -140,15 +140,26 @@ cdef bint has_dense_rows(const Sweep* sweep, int stream) noexcept nogil:
     )
 
 
+cdef bint changes_with_blocks(const Sweep* sweep, int stream) noexcept nogil:
+    cdef int index
+    for index in range(sweep.rank):
+        if sweep.counts[index] > 1 and sweep.axes[index].strides[stream]:
+            return True
+    return False
+
+
 cdef int choose_rows(Sweep* sweep) noexcept nogil:
-    """Take the longest that leave the fewest arrays of full size to be copied; return how many."""
+    """Take the longest that leave the fewest arrays to be copied in each block; return how many."""
     cdef Py_ssize_t size = element_bytes(sweep.format)
     cdef int best = 0, fewest = MOST_ARRAYS, copied, stream
     for sweep.row_rank in range(sweep.rank + 1):
         if size >= LEAST_ROW_BYTES or sweep.row_rank == sweep.rank:
             copied = 0
             for stream in range(sweep.stream_count):
-                copied += moves_on_every_axis(sweep, stream) and not has_dense_rows(sweep, stream)
+                copied += not has_dense_rows(sweep, stream) and (
+                    moves_on_every_axis(sweep, stream)
+                    or stream < sweep.inputs and changes_with_blocks(sweep, stream)
+                )
             if copied <= fewest:
                 best, fewest = sweep.row_rank, copied
         if sweep.row_rank < sweep.rank:

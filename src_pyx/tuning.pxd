@@ -80,6 +80,7 @@ cdef enum:
     BYTES_PER_CYCLE = 16
     L2_BYTES_PER_CYCLE = 30
     PACKED_BYTES_PER_CYCLE = 11
+    BLOCKS_IN_L2 = 8              # more are packed at that rate, however small
     GOOD_ENOUGH_CYCLES = 400      # the search for a route stops at one this cheap
     SCANNED_PRODUCTS = 500000     # from which integers are scanned for a bound
     USES_TO_SPLIT = 24            # of each complex number, to repay packing its parts apart
