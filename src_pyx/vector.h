@@ -260,6 +260,10 @@ PB_INLINE pb_vec pb_swap(pb_vec a, int bytes) {
 
 /* `a`, with its group number `index` taken from `b`. Both numbers are constants. */
 PB_INLINE pb_vec pb_blend(pb_vec a, pb_vec b, int bytes, int index) {
+#ifdef PB_AVX2
+    /* GCC would choose a shuffle across the halves, which slows a product by a fifth. */
+    if (bytes == 16 && index == 1) return (pb_vec)_mm256_blend_pd((__m256d)a, (__m256d)b, 12);
+#endif
     pb_i32s picks = PB_LANES_32 + ((PB_LANES_32 / (bytes / 4) == index) & PB_BYTES / 4);
     return (pb_vec)PB_SHUFFLE((pb_f32s)a, (pb_f32s)b, picks);
 }
