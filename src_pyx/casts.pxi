@@ -260,9 +260,17 @@ cdef inline bint write_as(Run run, Stored stored, Rule rule) noexcept nogil:
     return write_loop(run, stored, rule)
 
 
+cdef inline int64_t rounded_long(double value) noexcept nogil:
+    """Of a value under 2**51. Before AVX-512, vectors have no such conversion."""
+    cdef double shifted = value + 1.5 * 2.0 ** 52  # which rounds it, into the lowest bits
+    cdef int64_t bits
+    memcpy(&bits, &shifted, 8)
+    return bits - 0x4338000000000000LL
+
+
 cdef inline bint write_small(Run run, Whole whole) noexcept nogil:
-    """Round a dense run of floats if none can saturate; return whether that is so."""
-    cdef real value, most = <real>(<uint64_t>1 << 8 * sizeof(Whole) - 2)
+    """Round a dense run of floats if all are far from saturating; return whether they are."""
+    cdef real value, most = 2.0 ** 51 if sizeof(Whole) == 8 else 2.0 ** 30
     cdef Py_ssize_t i
     cdef int misfits = 0
     for i in range(run.count):
@@ -270,7 +278,7 @@ cdef inline bint write_small(Run run, Whole whole) noexcept nogil:
         misfits |= not (value if value > 0 else -value) < most
     for i in range(0 if misfits else run.count):
         memcpy(&value, run.source + i * sizeof(real), sizeof(real))
-        whole = <Whole>round_to_even(value)
+        whole = <Whole>rounded_long(value) if sizeof(Whole) == 8 else <Whole>round_to_even(value)
         memcpy(run.target + i * sizeof(Whole), &whole, sizeof(Whole))
     return not misfits
 

@@ -237,3 +237,13 @@ def test_an_integer_epilogue_stays_exact():
     assert pb.fused_matmul(x, y, out_scale=1.0).dtype == np.float32
     with pytest.raises(OverflowError, match="int32"):
         pb.fused_matmul(x, y, bias=2**31 - 1)
+
+
+@pytest.mark.parametrize("power", [0, 22, 31, 50, 51, 52, 53, 61])
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_floats_of_any_size_round_to_the_nearest_int64(instruction_set, power, real):
+    offsets = np.arange(-12, 0) / 4
+    for values in (2.0**power + offsets, 2.0**power - offsets):
+        values = np.concatenate([values, -values]).astype(real)
+        found = pb.fused_matmul(np.ones((1, 1), real), values[None], out_dtype=np.int64)
+        assert found[0].tolist() == [round(value) for value in values.tolist()]
