@@ -184,13 +184,14 @@ def test_empty_operands_have_zero_gradients():
 
 def test_operands_are_not_copied():
     x = torch.ones(2000, 1000, dtype=torch.complex64).mH
-    tracemalloc.start()
-    try:
-        with torch.profiler.profile(profile_memory=True) as profile:
+    # The profiler starts first: its imports would be traced too.
+    with torch.profiler.profile(profile_memory=True) as profile:
+        tracemalloc.start()
+        try:
             result = adapter.matmul(x, x[0])
-        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
-    finally:
-        tracemalloc.stop()
+            assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
+        finally:
+            tracemalloc.stop()
     assert max(event.cpu_memory_usage for event in profile.events()) < x.nbytes / 2
     assert (result == 2000).all()
 
